@@ -1,0 +1,1 @@
+"""The audiogram classifier service."""

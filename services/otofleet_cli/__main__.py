@@ -1,0 +1,3 @@
+from otofleet_cli.main import main
+
+main()

@@ -1,0 +1,40 @@
+"""The entry point, which gathers the commands and turns failures into exit codes."""
+
+import os
+import sys
+
+import typer
+
+from otofleet.errors import InputError, OtofleetError
+
+_TRAINING_PACKAGES = {"librosa", "onnx", "pandas", "pesq", "pystoi", "sklearn", "torch"}
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Run, fit and load-test a fleet of Raspberry Pi hearing aids.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    train = typer.Typer(help="Train a model.", no_args_is_help=True)
+    evaluate = typer.Typer(help="Score a model against its baselines.", no_args_is_help=True)
+    app.add_typer(train, name="train")
+    app.add_typer(evaluate, name="evaluate")
+    return app
+
+
+def main() -> None:
+    # Batches are small and processes many, so BLAS threads would only spin against each other.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        build_app()()
+    except (OtofleetError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error
+        print(f"otofleet: {message}", file=sys.stderr)
+        sys.exit(2 if named or isinstance(error, InputError) else 1)
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING_PACKAGES:
+            raise
+        sys.exit(f'otofleet: this command needs {error.name}. In the checkout, run: pip install ".[train]"')

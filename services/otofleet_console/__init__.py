@@ -1,0 +1,1 @@
+"""Records, the HTTP API and the web console."""

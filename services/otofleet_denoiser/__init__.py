@@ -1,0 +1,1 @@
+"""The denoiser service, which also measures each stream's scene."""

@@ -1,0 +1,1 @@
+"""The mel-phase encoder service."""

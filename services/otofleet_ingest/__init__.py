@@ -1,0 +1,1 @@
+"""audio-ingest: the devices' WebSocket gateway, in both directions."""

@@ -1,0 +1,1 @@
+"""The fitting-cluster recommender service."""

@@ -1,0 +1,48 @@
+"""Examples as the tensors that networks and losses read. Time is always the first axis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from otofleet.arrays import Floats
+from otofleet.dsp import melphase
+from otofleet.dsp.features import AVERAGES, band_features
+from otofleet.dsp.levels import db_to_amplitude, level_dbfs
+from otofleet_trainer.denoiser.mixing import SPEECH_LEVEL_DBFS
+
+TINY_POWER = 1e-13
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Spectra are (frames, examples, BINS). A real gain needs no more of the phase than `cross_power`."""
+
+    pairs: Floats
+    features: torch.Tensor
+    clean_power: torch.Tensor
+    noisy_power: torch.Tensor
+    cross_power: torch.Tensor
+
+
+def make_batch(pairs: Floats, device: torch.device) -> Batch:
+    """Prepare (examples, 2, samples), each brought to one level so that all weigh alike in the loss."""
+    levels_dbfs = [max(level_dbfs(clean), level_dbfs(noisy) - 15, -90) for clean, noisy in pairs]
+    scales = np.array([db_to_amplitude(SPEECH_LEVEL_DBFS - level) for level in levels_dbfs], np.float32)
+    pairs = pairs * scales[:, None, None]
+    clean, noisy = np.ascontiguousarray(melphase.analyse(pairs).transpose(1, 2, 0, 3))
+    features, _ = band_features(melphase.mel_power(noisy), np.zeros((len(pairs), AVERAGES), np.float32))
+    arrays = (
+        features,
+        clean.real**2 + clean.imag**2 + TINY_POWER,
+        noisy.real**2 + noisy.imag**2 + TINY_POWER,
+        clean.real * noisy.real + clean.imag * noisy.imag,
+    )
+    return Batch(pairs, *(torch.from_numpy(array).to(device) for array in arrays))
+
+
+def resynthesise(noisy: Floats, gains: Floats) -> Floats:
+    """Apply (frames, BANDS) gains to one example. The result lacks the example's first and last hop."""
+    spectrum = melphase.apply_band_gains(melphase.analyse(noisy), gains)
+    samples, _ = melphase.synthesise(spectrum, np.zeros(melphase.HOP_SAMPLES, np.float32))
+    return samples[melphase.HOP_SAMPLES :]

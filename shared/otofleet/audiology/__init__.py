@@ -1,0 +1,1 @@
+"""Audiograms, findings and prescriptions as plain values."""

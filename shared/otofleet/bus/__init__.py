@@ -1,0 +1,1 @@
+"""The seam between services: in-process queues or Kafka, behind one interface."""

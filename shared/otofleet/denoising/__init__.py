@@ -1,0 +1,1 @@
+"""Running the denoising network on streams and on files."""

@@ -1,0 +1,16 @@
+"""The base of every value that crosses a boundary."""
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+
+class Value(BaseModel):
+    """Checked on construction and frozen. Unknown fields, NaN and infinity are refused."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+
+def first_problem(error: ValidationError) -> str:
+    """One line naming the field and the cause. It omits the value, which may be health data or a token."""
+    problem = error.errors(include_input=False)[0]
+    field = ".".join(str(part) for part in problem["loc"])
+    return f"{field}: {problem['msg']}" if field else problem["msg"]
