@@ -15,6 +15,11 @@ class Settings(BaseSettings):
 
     data_dir: Path = Path("otofleet-data")
     database_url: SecretStr | None = None
+    revocation_log: Path | None = None
+    demo: bool = False
+    training_speech: Path | None = None
+    held_out_audio: Path | None = None
+    reference_audiograms: Path | None = None
 
     host: str = "127.0.0.1"
     console_port: int = Field(default=8700, ge=0, le=65535)
