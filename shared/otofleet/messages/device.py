@@ -53,6 +53,8 @@ class Usage(Value):
     whistle_s: float = Field(default=0, ge=0, le=1e10)
     dose_pa2h: float = Field(default=0, ge=0, le=1e10)
     dropouts: Count = 0
+    input_db_spl: float | None = Field(default=None, ge=-200, le=200)  # this and the next: the last 10 s
+    output_db_spl: float | None = Field(default=None, ge=-200, le=200)
 
 
 class Reported(Message):
@@ -70,6 +72,12 @@ class Reported(Message):
     volume_db: VolumeDb = 0
     consent: Consent = Consent.NOTHING
     full_scale_db_spl: float | None = Field(default=None, ge=60, le=160)
+    model_undone: bool = False
+    model_refused: Sha256 | None = None
+    automatic: bool = True
+    muted: bool = False
+    asked_consent: Consent | None = None
+    fault: str | None = Field(default=None, max_length=300)
     usage: Usage | None = None
     scene: Scene | None = None
 
