@@ -6,6 +6,7 @@ import sys
 import typer
 
 from otofleet.errors import InputError, OtofleetError
+from otofleet_cli.commands import denoiser_training, users
 
 _TRAINING_PACKAGES = {"librosa", "onnx", "pandas", "pesq", "pystoi", "sklearn", "torch"}
 
@@ -19,8 +20,10 @@ def build_app() -> typer.Typer:
     )
     train = typer.Typer(help="Train a model.", no_args_is_help=True)
     evaluate = typer.Typer(help="Score a model against its baselines.", no_args_is_help=True)
+    train.command("denoiser")(denoiser_training.train_denoiser)
     app.add_typer(train, name="train")
     app.add_typer(evaluate, name="evaluate")
+    app.add_typer(users.app, name="user")
     return app
 
 

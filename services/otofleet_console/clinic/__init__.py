@@ -1,0 +1,1 @@
+"""Wearers: their audiograms, fittings, feedback and need of attention."""

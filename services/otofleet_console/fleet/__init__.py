@@ -1,0 +1,1 @@
+"""Devices: their identities, sessions, wanted state and models."""

@@ -1,0 +1,143 @@
+"""The console as a service: the bus on one side, the web on the other, and the records between them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from otofleet.audiology.fitting import Tuning
+from otofleet.bus import topics
+from otofleet.messages.clinical import Proposal, Tunings
+from otofleet.messages.sessions import Presence
+from otofleet.service import Context, Outgoing
+from otofleet_console import upkeep
+from otofleet_console.api.access import Console
+from otofleet_console.api.app import create_app
+from otofleet_console.clinic import assessments
+from otofleet_console.errors import UnavailableError
+from otofleet_console.fleet import desired, models
+from otofleet_console.server import WebServer
+from otofleet_console.store.database import Database, Transaction
+from otofleet_console.store.ownership import claim
+
+# Small enough that an approval never waits long for its turn to write.
+SESSIONS_PER_TRANSACTION = 250
+TICK_S = 1.0
+TIDY_INTERVAL_S = 60.0
+
+_log = logging.getLogger(__name__)
+_urls: WeakKeyDictionary[Context, str] = WeakKeyDictionary()
+
+
+def console_url(context: Context) -> str:
+    """Where the console that was built on `context` listens."""
+    return _urls[context]
+
+
+class _Service:
+    """While the database is away, messages are dropped. Their senders repeat them, tunings excepted."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._loop = asyncio.get_running_loop()
+        self._database = Database(context.settings, self._publish)
+        self.console = Console(context.settings, self._database)
+        self._tunings: dict[int, Tuning] = {}
+        self._answered_s = 0.0
+
+    def _publish(self, outgoing: list[Outgoing]) -> None:
+        records = [(topic, message.model_dump_json().encode()) for topic, message in outgoing]
+
+        def publish() -> None:
+            for record in records:
+                self._context.bus.publish(*record)
+
+        self._loop.call_soon_threadsafe(publish)
+
+    def _write(self, change: Callable[[Transaction], None]) -> bool:
+        if self.console.open:
+            with suppress(UnavailableError):
+                with self._database.writing() as tx:
+                    change(tx)
+                return True
+        return False
+
+    def take_presence(self, messages: list[Presence]) -> None:
+        sessions = [session for message in messages for session in message.sessions]
+        for start in range(0, len(sessions), SESSIONS_PER_TRANSACTION):
+            batch = sessions[start : start + SESSIONS_PER_TRANSACTION]
+            if not self._write(partial(self.console.sessions.take, sessions=batch)):
+                return
+
+    def take_proposals(self, proposals: list[Proposal]) -> None:
+        self._answered_s = time.monotonic()
+        self._write(partial(assessments.take, proposals=proposals))
+
+    def take_tunings(self, messages: list[Tunings]) -> None:
+        for message in messages:
+            self._tunings.update(message.tunings)
+        while batch := dict(list(self._tunings.items())[:SESSIONS_PER_TRANSACTION]):
+            if not self._write(partial(desired.tune, tunings=batch)):
+                return
+            for device_id, tuning in batch.items():
+                if self._tunings.get(device_id) is tuning:
+                    self._tunings.pop(device_id, None)
+
+    def tick(self) -> None:
+        # While answers flow, the rest are probably queued and not lost.
+        patience_s = 60 if time.monotonic() - self._answered_s < 2 else 3
+        self._write(partial(assessments.ask_again, patience_s=patience_s))
+        self.take_tunings([])
+
+    def watch(self) -> None:
+        self._write(self.console.sessions.drop_silent)
+        self._write(models.announce)
+
+    async def open(self) -> None:
+        while not self.console.open:
+            try:
+                has_users = await asyncio.to_thread(upkeep.open_records, self._database)
+                self.console.open = True
+            except UnavailableError:
+                await asyncio.sleep(TICK_S)
+        _log.info("console on %s", console_url(self._context))
+        if not (has_users or self._context.settings.demo):
+            _log.warning("nobody can sign in yet; run: otofleet user add NAME --role admin")
+        self._context.ready.set()
+
+    async def repeat(self, interval_s: float, work: Callable[[], None]) -> None:
+        await self._context.ready.wait()
+        while True:
+            with suppress(UnavailableError):
+                await asyncio.to_thread(work)
+            await asyncio.sleep(interval_s)
+
+
+def build(context: Context) -> None:
+    with ExitStack() as stack:
+        stack.enter_context(claim(context.settings.data_dir))
+        service = _Service(context)
+        database = service.console.database
+        stack.callback(database.close)
+        server = WebServer(create_app(service.console), context.settings)
+        owned = stack.pop_all()
+    _urls[context] = server.url
+
+    async def serve() -> None:
+        with owned:
+            await server.serve_until_cancelled()
+
+    context.handle(topics.REPORTED, service.take_presence)
+    context.handle(topics.PROPOSALS, service.take_proposals)
+    context.handle(topics.TUNINGS, service.take_tunings)
+    context.loops += [
+        serve,
+        service.open,
+        partial(service.repeat, TICK_S, database.probe),
+        partial(service.repeat, TICK_S, service.tick),
+        partial(service.repeat, 3 * TICK_S, service.watch),
+        partial(service.repeat, TIDY_INTERVAL_S, partial(upkeep.tidy, database)),
+    ]
