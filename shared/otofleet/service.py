@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from prometheus_client import Counter, Histogram
 from pydantic import ValidationError
@@ -21,6 +21,8 @@ from otofleet.values import first_problem
 
 STUCK_AFTER_S = 20.0
 
+T = TypeVar("T")
+
 Loop: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
 Outgoing: TypeAlias = tuple[MessageTopic[Any], Message]
 
@@ -30,6 +32,11 @@ _SET_ASIDE = Counter("otofleet_records_set_aside", "Records that could not be ha
 _BATCH_SECONDS = Histogram("otofleet_batch_seconds", "Time to handle a batch", ["service", "topic"])
 
 
+def in_groups(items: Sequence[T], most: int) -> Iterator[Sequence[T]]:
+    """Split what would not fit in one record."""
+    return (items[start : start + most] for start in range(0, len(items), most))
+
+
 class Context:
     """One service's settings, bus and health. A service sets `ready` once it can do its work."""
 
@@ -37,6 +44,7 @@ class Context:
         self.name = name
         self.settings = settings
         self.bus = bus
+        self.started = False
         self.ready = asyncio.Event()
         self.loops: list[Loop] = []
         self._busy_since_s: dict[str, float] = {}

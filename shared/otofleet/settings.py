@@ -32,6 +32,7 @@ class Settings(BaseSettings):
     behind_proxy: bool = False
 
     kafka: str | None = None
+    kafka_wait_s: float = Field(default=20, gt=0)
     kafka_tls: bool = False
     kafka_ca: Path | None = None
     kafka_username: str | None = None
@@ -39,6 +40,7 @@ class Settings(BaseSettings):
     topic_prefix: str = Field(default="", pattern=r"^[A-Za-z0-9._-]*$")
     audio_partitions: int = Field(default=2, ge=1, le=1024)
     gateways: int = Field(default=1, ge=1, le=1024)
+    max_connections: int = Field(default=20_000, ge=1)
     gateway_index: int = Field(default=0, ge=0)
 
     tick_ms: float = Field(default=20, ge=1, le=200)

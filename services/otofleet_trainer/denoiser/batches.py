@@ -11,6 +11,7 @@ from otofleet.dsp.features import AVERAGES, band_features
 from otofleet.dsp.levels import db_to_amplitude, level_dbfs
 from otofleet_trainer.denoiser.mixing import SPEECH_LEVEL_DBFS
 
+EXAMPLE_FRAMES = 256
 TINY_POWER = 1e-13
 
 
@@ -23,6 +24,8 @@ class Batch:
     clean_power: torch.Tensor
     noisy_power: torch.Tensor
     cross_power: torch.Tensor
+    clean_mel: torch.Tensor
+    noisy_mel: torch.Tensor
 
 
 def make_batch(pairs: Floats, device: torch.device) -> Batch:
@@ -31,12 +34,15 @@ def make_batch(pairs: Floats, device: torch.device) -> Batch:
     scales = np.array([db_to_amplitude(SPEECH_LEVEL_DBFS - level) for level in levels_dbfs], np.float32)
     pairs = pairs * scales[:, None, None]
     clean, noisy = np.ascontiguousarray(melphase.analyse(pairs).transpose(1, 2, 0, 3))
-    features, _ = band_features(melphase.mel_power(noisy), np.zeros((len(pairs), AVERAGES), np.float32))
+    noisy_mel = melphase.mel_power(noisy)
+    features, _ = band_features(noisy_mel, np.zeros((len(pairs), AVERAGES), np.float32))
     arrays = (
         features,
         clean.real**2 + clean.imag**2 + TINY_POWER,
         noisy.real**2 + noisy.imag**2 + TINY_POWER,
         clean.real * noisy.real + clean.imag * noisy.imag,
+        melphase.mel_power(clean),
+        noisy_mel,
     )
     return Batch(pairs, *(torch.from_numpy(array).to(device) for array in arrays))
 

@@ -11,7 +11,7 @@ from otofleet_trainer.denoiser.mixing import SPEECH_LEVEL_DBFS
 
 _LOWEST_GAIN = 0.005
 _SPEECH_POWER = db_to_amplitude(SPEECH_LEVEL_DBFS) ** 2
-_WEIGHTS = {"spectrum": 1.0, "distortion_db": 0.02, "envelope": 1.5, "disturbance": 0.12}
+_WEIGHTS = {"spectrum": 1.0, "distortion_db": 0.035, "envelope": 2.0, "disturbance": 0.16}
 
 
 def _pooling(edges_hz: np.ndarray) -> torch.Tensor:
@@ -28,6 +28,7 @@ class ReconstructionLoss(nn.Module):
     spread: torch.Tensor
     thirds: torch.Tensor
     barks: torch.Tensor
+    telephone: torch.Tensor
     threshold: torch.Tensor
 
     def __init__(self) -> None:
@@ -39,6 +40,7 @@ class ReconstructionLoss(nn.Module):
         self.register_buffer("spread", torch.from_numpy(BAND_WEIGHTS))
         self.register_buffer("thirds", _pooling(150 * 2 ** ((np.arange(16) - 0.5) / 3)))
         self.register_buffer("barks", _pooling(edges_hz))
+        self.register_buffer("telephone", _pooling(np.array([350.0, 3250.0])))
         self.register_buffer("threshold", torch.tensor(10 ** (threshold_db_spl / 10), dtype=torch.float32))
 
     def forward(self, gains: torch.Tensor, batch: Batch) -> torch.Tensor:
@@ -82,24 +84,31 @@ class ReconstructionLoss(nn.Module):
         return (mismatch * speaking).sum(dim=0) / (speaking.sum(dim=0) + 1)
 
     def _disturbance(self, power: torch.Tensor, clean_power: torch.Tensor) -> torch.Tensor:
-        """Loudness differences per half Bark at 79 dB SPL, with added sound counting most, after PESQ."""
-        output, target = (
-            (p @ self.barks).unfold(0, 2, 1).mean(dim=-1) * (10**7.9 / _SPEECH_POWER)
-            for p in (power, clean_power)
+        """Loudness differences per half Bark, with added sound counting most, after PESQ.
+
+        Like a listener, it forgives a steady change of timbre and a slow change of level.
+        """
+        output, target = (self._at_listening_level(p) for p in (power, clean_power))
+        target = target * ((output.mean(dim=0) + 1000) / (target.mean(dim=0) + 1000)).clamp(0.01, 100)
+        frame_gain = (target.sum(dim=-1, keepdim=True) + 5e3) / (output.sum(dim=-1, keepdim=True) + 5e3)
+        output = output * torch.lerp(frame_gain, frame_gain.roll(2, dims=0), 0.2).clamp(3e-4, 5)
+
+        heard, meant = (
+            0.1866 * torch.relu(_power_law(p + self.threshold, 0.23) - (2 * self.threshold) ** 0.23)
+            for p in (output, target)
         )
-        loudness_output, loudness_target = (
-            0.1866 * _power_law(p + self.threshold, 0.23) for p in (output, target)
-        )
-        masked = 0.25 * (
-            torch.minimum(loudness_output, loudness_target) - 0.1866 * (2 * self.threshold) ** 0.23
-        )
-        audible = torch.relu((loudness_output - loudness_target).abs() - torch.relu(masked))
+        audible = torch.relu((heard - meant).abs() - 0.25 * torch.minimum(heard, meant))
         excess = _power_law((output + 50) / (target + 50), 1.2).clamp(max=12)
         added = audible * excess * torch.sigmoid(2 * (excess - 3))
-        emphasis = _power_law((target.sum(dim=-1) + 1e5) / 1e7, -0.04)
-        symmetric = 10 * (audible.square().mean(dim=-1) + 1e-6).sqrt() * emphasis
-        asymmetric = 20 * added.mean(dim=-1) * emphasis
-        frames = 45 * torch.tanh(torch.stack([symmetric, asymmetric]) / 45) + 1e-2
+        frames = torch.stack([(audible.square().mean(dim=-1) + 1e-6).sqrt(), added.mean(dim=-1)])
+        frames = frames * (20 * _power_law((target.sum(dim=-1) + 1e5) / 1e7, -0.04))
+        frames = 55 * torch.tanh(frames / 55) + 1e-2
         syllables = frames.unfold(1, 32, 16).square().pow(3).mean(dim=-1) ** (1 / 3)
-        overall = syllables.mean(dim=1).sqrt()
-        return 0.1 * overall[0] + 0.0309 * overall[1]
+        symmetric, asymmetric = syllables.mean(dim=1).sqrt()
+        return 0.1 * symmetric + 0.035 * asymmetric
+
+    def _at_listening_level(self, power: torch.Tensor) -> torch.Tensor:
+        """Half-Bark powers of overlapping pairs of frames, with the telephone band at 85 dB SPL."""
+        level = (power @ self.telephone).mean(dim=0) + 0.02 * _SPEECH_POWER
+        bands = power @ self.barks
+        return (bands[1:] + bands[:-1]) * (0.5 * 10**8.5 / level)

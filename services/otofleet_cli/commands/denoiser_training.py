@@ -1,0 +1,45 @@
+"""`otofleet train denoiser` and `otofleet evaluate denoiser`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otofleet_cli.output import JsonFlag, print_json, progress_bar, stdout
+from otofleet_trainer.denoiser.plan import Architecture, Plan
+
+_DEFAULT = Plan()
+
+
+def train_denoiser(
+    data: Annotated[Path, typer.Option(help="A folder with speech/ and noise/, or with clean/ and noisy/.")],
+    out: Annotated[Path, typer.Option(help="Folder for the run. A run found there is resumed.")] = Path(
+        "denoiser-run"
+    ),
+    steps: Annotated[int, typer.Option(min=1)] = _DEFAULT.steps,
+    seed: Annotated[int, typer.Option(min=0)] = _DEFAULT.seed,
+    batch_size: Annotated[int, typer.Option(min=1)] = _DEFAULT.batch_size,
+    threads: Annotated[int, typer.Option(min=1, help="CPU threads. CUDA is used if present.")] = 1,
+    architecture: Annotated[Architecture, typer.Option(help="Only mask can be deployed.")] = "mask",
+    adversarial: Annotated[bool, typer.Option(help="Finish against the discriminator.")] = True,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train the denoiser, and score it on recordings held out of the data."""
+    from otofleet_trainer.denoiser.training import train
+
+    plan = Plan(
+        architecture=architecture,
+        steps=steps,
+        seed=seed,
+        batch_size=batch_size,
+        threads=threads,
+        adversarial=adversarial,
+    )
+    with progress_bar("Training", steps) as show:
+        result = train(data, out, plan, show)
+    if as_json:
+        print_json(result)
+        return
+    for name, before in result["unprocessed"].items():
+        stdout.print(f"Held-out {name}: {result.get(name, float('nan')):.3f} (unprocessed {before:.3f})")
+    stdout.print(f"The model, its curves and a checkpoint are in {out}")
