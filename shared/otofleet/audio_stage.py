@@ -87,6 +87,7 @@ class AudioStage:
                     batch.kind, batch.headers[gateways == gateway], batch.rows[gateways == gateway]
                 )
                 for gateway in set(gateways.tolist())
+                if gateway < self._context.bus.partitions(topic)
             }
         for target, part in parts.items():
             for record in encode_batch(part, self._context.settings.max_chunks_per_record):

@@ -49,6 +49,7 @@ CLEAN = Kind(3, np.dtype(("<i2", (CHUNK_SAMPLES,))))
 SHED = Kind(4, np.dtype(("<i2", (1,))))
 """Chunks that a stage gave up on, so that the gateway can tell their devices. The row is a zero."""
 
+_FLOAT_FIELDS = ("received_s", "full_scale_db_spl", "encoded_ms", "denoised_ms")
 _VERSION = 1
 _PREAMBLE = struct.Struct("<BBxxI")
 
@@ -78,4 +79,6 @@ def decode_batch(record: bytes, *expected: Kind) -> Batch:
     if not chunks or len(record) != _PREAMBLE.size + chunks * (HEADER.itemsize + kind.row.itemsize):
         raise InputError("the audio record's size does not match its number of chunks")
     headers = np.frombuffer(record, HEADER, chunks, _PREAMBLE.size)
+    if not all(np.isfinite(headers[name]).all() for name in _FLOAT_FIELDS):
+        raise InputError("the audio record's times or levels are not finite")
     return Batch(kind, headers, np.frombuffer(record, kind.row, chunks, _PREAMBLE.size + headers.nbytes))
