@@ -8,7 +8,6 @@ from otofleet.audiology.fitting import FREQUENCIES_HZ
 from otofleet.values import Value
 
 MAX_RESPONSE_CORRECTION_DB = 20.0
-MAX_ROUND_TRIP_MS = 50.0
 
 _FullScale = Annotated[float, Field(ge=60, le=160)]
 _Shortfall = Annotated[float, Field(ge=0, le=MAX_RESPONSE_CORRECTION_DB)]

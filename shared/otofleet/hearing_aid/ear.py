@@ -7,10 +7,11 @@ from otofleet.hearing_aid.compiled import STEP_SAMPLES, Record, flushed, record,
 from otofleet.hearing_aid.compressor import COMPRESSOR, decide_gains, listen
 from otofleet.hearing_aid.equaliser import EQUALISER, design, equalise
 from otofleet.hearing_aid.exchange import RING_HOPS, RING_SAMPLES
-from otofleet.hearing_aid.feedback import CANCELLER, cancel, review
+from otofleet.hearing_aid.feedback import CANCELLER, cancel
 from otofleet.hearing_aid.limiter import LIMITER, limiter_gain
 from otofleet.hearing_aid.noise_reduction import NOISE_REDUCTION, follow_steering
 from otofleet.hearing_aid.shifter import SHIFTER, shift
+from otofleet.hearing_aid.whistle import WHISTLE, review
 
 _MUTE_SAMPLES = SAMPLE_RATE_HZ // 50
 _FADE_IN_SAMPLES = SAMPLE_RATE_HZ
@@ -25,6 +26,7 @@ _A_SCALE = float(np.abs(np.prod((1 - _A_POLES * _DELAY_AT_1_KHZ) / (1 - _DELAY_A
 
 EAR = record(
     canceller=CANCELLER,
+    whistle=WHISTLE,
     compressor=COMPRESSOR,
     noise_reduction=NOISE_REDUCTION,
     equaliser=EQUALISER,
@@ -47,7 +49,7 @@ EAR = record(
 @stage
 def _decide(ear: Record, settings: Record, exchange: Record) -> None:
     first, ear.started = not ear.started, True
-    ear.back_off_db = towards(ear.back_off_db, ear.canceller.back_off_db, 0.5)
+    ear.back_off_db = towards(ear.back_off_db, ear.whistle.back_off_db, 0.5)
     exchange.meters.limiter_steps += ear.limiting
     ear.limiting = decide_gains(ear.compressor, settings.compressor, ear.back_off_db, first)
     depth_db = settings.noise_reduction_db * (1 - ear.returned_share)  # that stream is denoised already
@@ -55,6 +57,7 @@ def _decide(ear: Record, settings: Record, exchange: Record) -> None:
     design(ear.equaliser, ear.compressor.gain_db, ear.noise_reduction.gain_db)
     if first:
         ear.ceiling_power = settings.ceiling_power
+        ear.canceller.delay_samples = settings.feedback_delay_samples
     lowest, highest = ear.ceiling_power / _CEILING_GLIDE, ear.ceiling_power * _CEILING_GLIDE
     ear.ceiling_power = min(max(settings.ceiling_power, lowest), highest)
     exchange.meters.whistle_steps += ear.back_off_db > 0
@@ -97,12 +100,12 @@ def advance(ear: Record, settings: Record, exchange: Record, microphone: np.floa
     ear.dither = (ear.dither * 1664525 + 1013904223) & 0xFFFFFFFF
     dither = np.float32((ear.dither - 2**31) * 1e-18)
 
-    heard = cancel(ear.canceller, count, microphone, settings.feedback_delay_samples)
+    heard = cancel(ear.canceller, count, microphone)
     exchange.heard[count % RING_SAMPLES] = heard
     source = _choose_source(ear, settings, exchange, heard)
     listen(ear.compressor, source + dither)
     amplified = shift(
-        ear.shifter, count, equalise(ear.equaliser, count, source), ear.canceller.shift_periods > 0
+        ear.shifter, count, equalise(ear.equaliser, count, source), ear.whistle.shift_periods > 0
     )
 
     gain = limiter_gain(ear.limiter, amplified, ear.ceiling_power, settings.most_amplitude)
@@ -112,7 +115,7 @@ def advance(ear: Record, settings: Record, exchange: Record, microphone: np.floa
     ear.fade = min(max(ear.fade + (-1 / _MUTE_SAMPLES if settings.muted else 1 / _FADE_IN_SAMPLES), 0.0), 1.0)
     played = amplified * gain * ear.fade * ear.fade
 
-    review(ear.canceller, count, played, settings.feedback_delay_samples, ear.limiting)
+    review(ear.whistle, ear.canceller, count, played)
     _meter(ear, exchange.meters, heard, played)
     exchange.count = count + 1
     return float(played)

@@ -49,7 +49,7 @@ _ROUND_TRIP_SLACK_MS = 1.0
 class Controls:
     """With `returned_delay_ms`, the returned stream is played that long after it was heard.
 
-    `round_trip_ms` is the sound card's own delay, from the output back to the input.
+    `round_trip_ms` is the card's delay from output back to input, where the search for a leak begins.
     """
 
     program: ProgramName = "quiet"

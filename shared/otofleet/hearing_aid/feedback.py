@@ -1,11 +1,7 @@
-"""Feedback cancellation and whistle back-off.
+"""The feedback canceller: models of the leak from receiver to microphone. `whistle` decides on their use.
 
-Two NLMS filters model the leak from receiver to microphone, both on signals whitened by linear prediction
-(the prediction error method). The steady filter is the one subtracted. The scout learns fast and roughly,
-and replaces it when a frozen copy of the scout predicts the microphone much better. A tone in the room can
-fool a filter for a moment, but under the frequency shift that solution rotates and its frozen copy fails.
-
-Until a leak shows itself nothing is shifted or subtracted, so an aid that does not leak is left clean.
+Two NLMS filters learn the leak from signals whitened by linear prediction (the prediction error method). The
+steady filter is the one subtracted. The scout learns fast and roughly, and a frozen copy of it is on trial.
 """
 
 import numpy as np
@@ -14,18 +10,14 @@ from otofleet.arrays import Floats
 from otofleet.hearing_aid.compiled import Record, dot, push, record, stage
 
 TAPS = 128
-MAX_DELAY_SAMPLES = 800
+MAX_DELAY_SAMPLES = 768
+PERIOD_SAMPLES = 384
 
-_HISTORY = 1024
-_PERIOD_SAMPLES = 384  # 24 ms. The counts and rates below are per period, but for the filters' steps.
+_HISTORY = 2048
 _ORDER = 16
-_WINDOW = (np.hanning(_PERIOD_SAMPLES + 2)[1:-1]).astype(np.float32)
-
+_WINDOW = (np.hanning(PERIOD_SAMPLES + 2)[1:-1]).astype(np.float32)
 _SCOUT_STEP = 0.4
-_FRESH_STEP, _SETTLED_STEP, _STEP_DECAY = 0.1, 0.004, 0.85
-_PROBE_PERIODS, _HOLD_PERIODS = 6, 125
-_PURE_TONE, _RINGING, _STEADY_PITCH = 1e-3, 1e-2, 3e-3
-_BACK_OFF_DB, _MOST_BACK_OFF_DB, _RECOVERY_DB = 4.0, 30.0, 0.25
+_FADE_SAMPLES = 64
 
 CANCELLER = record(
     played=2 * _HISTORY,
@@ -36,33 +28,26 @@ CANCELLER = record(
     scout=TAPS,
     frozen=TAPS,
     whitener=_ORDER,
-    scratch=_PERIOD_SAMPLES + _ORDER,
+    windowed=PERIOD_SAMPLES + _ORDER,
     lags=np.dtype(("f8", _ORDER)),
-    last_shape=_ORDER,
     heard_energy=float,
     steady_energy=float,
     frozen_energy=float,
     error_power=float,
     played_power=float,
     step=float,
-    benefit=float,
-    probed_power=float,
-    tonal_periods=int,
-    ringing_periods=int,
-    shift_periods=int,
-    shifted_periods=int,
+    delay_samples=int,
     cancelling=bool,
     share=float,
-    back_off_db=float,
 )
 
 
 @stage
-def cancel(state: Record, count: int, heard: np.float32, delay_samples: int) -> np.float32:
+def cancel(state: Record, count: int, heard: np.float32) -> np.float32:
     """Take the leak out of one microphone sample. The filters start `delay_samples` behind the output."""
     newest = push(state.heard, count, heard)
-    start = (newest + delay_samples) & (_HISTORY - 1)
-    state.share = min(max(state.share + (1 if state.cancelling else -1) / 64, 0.0), 1.0)
+    start = (newest + state.delay_samples) & (_HISTORY - 1)
+    state.share = min(max(state.share + (1 if state.cancelling else -1) / _FADE_SAMPLES, 0.0), 1.0)
     cleaned = heard
     if state.share:
         cleaned -= np.float32(state.share) * dot(state.steady, state.played, start)
@@ -85,9 +70,9 @@ def cancel(state: Record, count: int, heard: np.float32, delay_samples: int) -> 
 
     # A sound that starts reaches the error before the output, and would throw the filters far off.
     bound = 2 * np.sqrt(state.error_power) + 1e-9
-    state.error_power += (min(steady_error * steady_error, 4 * bound * bound) - state.error_power) / 128
+    state.error_power += (min(steady_error**2, 4 * bound**2) + 1e-20 - state.error_power) / TAPS
     state.played_power += (state.played[start] ** 2 + 1e-20 - state.played_power) / TAPS
-    norm = energy + 1e-4 * TAPS * state.played_power + 0.1 * TAPS * state.error_power
+    norm = energy + TAPS * (1e-4 * state.played_power + 0.1 * state.error_power)
     steady_move = np.float32(state.step * min(max(steady_error, -bound), bound) / norm)
     scout_move = np.float32(_SCOUT_STEP * min(max(scout_error, -bound), bound) / norm)
     for tap in range(TAPS):
@@ -98,19 +83,19 @@ def cancel(state: Record, count: int, heard: np.float32, delay_samples: int) -> 
 
 
 @stage
-def _copy(target: Floats, source: Floats, factor: float) -> None:
+def copy_taps(target: Floats, source: Floats, factor: float) -> None:
     for tap in range(TAPS):
         target[tap] = source[tap] * factor if abs(source[tap]) > 1e-12 else 0
 
 
 @stage
-def _fit_whitener(state: Record, newest: int) -> float:
+def fit_whitener(state: Record, newest: int) -> float:
     """Levinson-Durbin on the last period. Returns the share of its power that cannot be predicted."""
-    scratch, lags, whitener = state.scratch, state.lags, state.whitener
-    for index in range(_PERIOD_SAMPLES):
-        scratch[index] = state.cleaned[newest + index] * _WINDOW[index]
+    windowed, lags, whitener = state.windowed, state.lags, state.whitener
+    for index in range(PERIOD_SAMPLES):
+        windowed[index] = state.cleaned[newest + index] * _WINDOW[index]
     for lag in range(_ORDER):
-        lags[lag], whitener[lag] = dot(scratch[:_PERIOD_SAMPLES], scratch, lag), 0
+        lags[lag], whitener[lag] = dot(windowed[:PERIOD_SAMPLES], windowed, lag), 0
     whitener[0] = 1
     error = power = lags[0] * 1.0001 + 1e-20
     for order in range(1, _ORDER):
@@ -126,58 +111,8 @@ def _fit_whitener(state: Record, newest: int) -> float:
 
 
 @stage
-def _wander(state: Record) -> float:
-    """How far the spectrum has moved in a period. Under the shift, a whistle cannot hold its pitch."""
-    distance = 0.0
-    for lag in range(_ORDER):
-        shape = state.lags[lag] / (state.lags[0] + 1e-20)
-        distance, state.last_shape[lag] = max(distance, abs(shape - state.last_shape[lag])), shape
-    return distance
-
-
-@stage
-def review(state: Record, count: int, played: float, delay_samples: int, limiting: bool) -> None:
-    """Note one output sample. After each period, decide what to shift, subtract and turn down."""
-    newest = push(state.played, count, played)
-    if count % _PERIOD_SAMPLES != _PERIOD_SAMPLES - 1:
-        return
-    unpredictable = _fit_whitener(state, newest)
-    start = (newest + delay_samples) & (_HISTORY - 1)
+def whiten_again(state: Record, count: int, newest: int) -> None:
+    """Redo the filters' input with a new whitener or delay, since any mismatch would count as leak."""
+    start = (newest + state.delay_samples) & (_HISTORY - 1)
     for tap in range(TAPS):
         push(state.white_played, count - tap, dot(state.whitener, state.played, start + tap))
-
-    heard, steady, frozen = state.heard_energy + 1e-20, state.steady_energy + 1e-20, state.frozen_energy
-    state.heard_energy = state.steady_energy = state.frozen_energy = 0.0
-    state.benefit += (min(max(np.log(heard / steady), -0.7), 0.7) - state.benefit) / 20
-    state.step = _SETTLED_STEP + _STEP_DECAY * max(state.step - _SETTLED_STEP, 0.0)
-    state.shifted_periods = state.shifted_periods + 1 if state.shift_periods else 0
-    state.shift_periods = max(state.shift_periods - 1, 0)
-    state.back_off_db = max(state.back_off_db - _RECOVERY_DB, 0.0)
-    state.tonal_periods = state.tonal_periods + 1 if unpredictable < _PURE_TONE else 0
-    rings = _wander(state) > _STEADY_PITCH and limiting and unpredictable < _RINGING
-    state.ringing_periods = state.ringing_periods + 1 if rings else 0
-
-    whistling = state.ringing_periods > 8
-    if state.shifted_periods:
-        if 1e-16 < frozen < 0.5 * min(steady, heard):
-            whistling |= frozen < 0.25 * steady
-            _copy(state.steady, state.frozen, 1.0)
-            state.step, state.shift_periods, state.cancelling = _FRESH_STEP, _HOLD_PERIODS, True
-        elif state.benefit > 0.15 and (state.cancelling or state.shifted_periods > 20):
-            state.shift_periods, state.cancelling = _HOLD_PERIODS, True
-        elif state.benefit > 0.15:
-            state.shift_periods = _PROBE_PERIODS
-    else:
-        state.cancelling = False
-        new_tone = state.tonal_periods == 3 or (
-            state.tonal_periods > 3 and state.lags[0] > 4 * state.probed_power
-        )
-        if new_tone or state.benefit > 0.15 or 1e-16 < frozen < 0.25 * heard:
-            state.shift_periods, state.probed_power = _PROBE_PERIODS, state.lags[0]
-    if steady > 2 * heard:  # the leak that it modelled has gone
-        _copy(state.steady, state.steady, 0.5)
-    if frozen > 4 * steady:
-        _copy(state.scout, state.steady, 1.0)
-    if whistling:
-        state.back_off_db = min(state.back_off_db + _BACK_OFF_DB, _MOST_BACK_OFF_DB)
-    _copy(state.frozen, state.scout, 1.0)

@@ -68,7 +68,7 @@ class SimulatedAid:
         self.path = SoundPath(CARD_RATE_HZ, self._settings(), faded_in=True)
         steered = denoise or self._chooser
         self._steering = Steering(_network(model), self.path.exchange, full_scale_db_spl) if steered else None
-        self._buffered = np.zeros(BUFFER_SAMPLES, np.float32)
+        self.queued = np.zeros(BUFFER_SAMPLES, np.float32)
         self._until_steering = _HOP + _STEERING_LAG
 
     def _settings(self) -> Record:
@@ -88,8 +88,8 @@ class SimulatedAid:
                 self.path.settings = self._settings()
         self.path.process(microphone[done:], receiver[done:])
         self._until_steering -= len(samples) - done
-        output = np.concatenate([self._buffered, receiver[:, 0] * self._scale])
-        self._buffered = output[len(samples) :]
+        output = np.concatenate([self.queued, receiver[:, 0] * self._scale])
+        self.queued = output[len(samples) :]
         return output[: len(samples)]
 
     def stream(self, blocks: Iterable[Floats], sample_rate_hz: int) -> Iterator[Floats]:
