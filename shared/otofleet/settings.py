@@ -19,7 +19,6 @@ class Settings(BaseSettings):
     demo: bool = False
     training_speech: Path | None = None
     held_out_audio: Path | None = None
-    reference_audiograms: Path | None = None
 
     host: str = "127.0.0.1"
     console_port: int = Field(default=8700, ge=0, le=65535)

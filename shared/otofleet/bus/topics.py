@@ -8,6 +8,7 @@ from otofleet.messages.device import Message
 from otofleet.messages.faults import DeadLetter
 from otofleet.messages.models import ActiveModels, ShadowReport
 from otofleet.messages.sessions import Directions, Presence
+from otofleet.messages.training import JobReport, TrainingJob
 
 M = TypeVar("M", bound=Message)
 
@@ -45,6 +46,8 @@ SCENES = MessageTopic("scenes", Scenes)
 TUNINGS = MessageTopic("tunings", Tunings)
 ACTIVE_MODELS = MessageTopic("models.active", ActiveModels)
 SHADOW_REPORTS = MessageTopic("models.shadow", ShadowReport)
+TRAINING_JOBS = MessageTopic("training.jobs", TrainingJob)
+TRAINING_REPORTS = MessageTopic("training.reports", JobReport)
 DEAD_LETTERS = MessageTopic("dead.letters", DeadLetter, retention_s=7 * 24 * 3600)
 
 ALL_TOPICS = tuple(
