@@ -7,6 +7,7 @@ Until one does, nothing is subtracted, so an aid that does not leak is left clea
 
 import numpy as np
 
+from otofleet.dsp.melphase import SAMPLE_RATE_HZ
 from otofleet.hearing_aid.compiled import Record, dot, push, record, stage
 from otofleet.hearing_aid.feedback import (
     MAX_DELAY_SAMPLES,
@@ -23,6 +24,7 @@ _SEARCH_PERIODS = 7  # two turns of the shift, over which a note's likeness to t
 _LONG_PROBE_PERIODS, _HOLD_PERIODS = 20, 125
 _BACK_OFF_DB, _MOST_BACK_OFF_DB, _RECOVERY_DB = 5.0, 40.0, 0.25
 _PURE_TONE = 1e-3
+_HUM = np.cos(2 * np.pi * 600 / SAMPLE_RATE_HZ)  # a lower sound is more likely a voice or an engine
 _WORTHWHILE = 0.15  # the natural logarithm of the power that the steady filter removes
 _CLEAR_ECHO = 0.25
 _TAPS_BEFORE_ECHO = 32
@@ -85,7 +87,7 @@ def _watch(state: Record, canceller: Record, suspicious: bool) -> None:
     canceller.cancelling = False
     state.probed_power = min(state.probed_power, power) if state.tonal_periods else 0.99 * state.probed_power
     if state.tonal_periods == 3 or (suspicious and power > 4 * state.probed_power + 1e-16):
-        state.shift_periods, state.probed_power = 2 * _SEARCH_PERIODS, power
+        state.shift_periods, state.probed_power, state.benefit = 2 * _SEARCH_PERIODS, power, 0.0
         _restart_search(state, 0.0)
 
 
@@ -110,7 +112,8 @@ def review(state: Record, canceller: Record, count: int, played: float) -> None:
     if count % PERIOD_SAMPLES != PERIOD_SAMPLES - 1:
         return
     echo_delay_samples = _find_echo(state, canceller, newest)
-    state.tonal_periods = state.tonal_periods + 1 if fit_whitener(canceller, newest) < _PURE_TONE else 0
+    tonal = fit_whitener(canceller, newest) < _PURE_TONE and canceller.lags[1] < _HUM * canceller.lags[0]
+    state.tonal_periods = state.tonal_periods + 1 if tonal else 0
     heard, steady, frozen = (
         canceller.heard_energy + 1e-18,
         canceller.steady_energy + 1e-18,
@@ -141,7 +144,7 @@ def review(state: Record, canceller: Record, count: int, played: float) -> None:
         _answer_echo(state, canceller, echo_delay_samples)
     elif helps and (canceller.cancelling or state.shifted_periods > _LONG_PROBE_PERIODS):
         canceller.cancelling, state.shift_periods = True, _HOLD_PERIODS
-    elif helps and not state.tonal_periods:
+    elif state.benefit > _WORTHWHILE / 2 and not tonal and state.shifted_periods < 2 * _LONG_PROBE_PERIODS:
         state.shift_periods = max(state.shift_periods, 2)
 
     if steady > 2 * heard:  # the leak that it modelled has gone
