@@ -9,6 +9,11 @@ LossType: TypeAlias = Literal["normal", "conductive", "sensorineural", "mixed", 
 
 
 class Finding(Value):
+    """`confidence` is the network's probability of `type`, allowing for test-retest error; 0 if undetermined.
+
+    `asymmetry_db` is how much worse this ear's four-frequency average is than the other's.
+    """
+
     ear: Side
     type: LossType
     grade: str
@@ -17,3 +22,5 @@ class Finding(Value):
     flags: tuple[str, ...]
     needs_referral: bool
     reason: str
+    average_db_hl: float | None = None
+    asymmetry_db: float | None = None

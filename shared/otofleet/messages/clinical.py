@@ -12,12 +12,16 @@ from otofleet.messages.device import DeviceId, Message
 
 
 class Assessment(Message):
-    """Audiograms travel with an empty `id`, so that no name reaches the bus."""
+    """Audiograms travel with an empty `id`, so that no name reaches the bus.
+
+    `gap_confirmed` is a clinician's word that an unmasked air-bone gap is real and should get gain.
+    """
 
     audiogram_id: int
     audiogram: Audiogram
     previous: Audiogram | None = None
     formula: str | None = None
+    gap_confirmed: bool = False
 
 
 class Findings(Message):

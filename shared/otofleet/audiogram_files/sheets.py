@@ -1,0 +1,83 @@
+"""Rows of text from CSV files and Excel workbooks."""
+
+import csv
+import io
+import warnings
+import zipfile
+from collections.abc import Iterator
+
+import charset_normalizer
+
+from otofleet.audiogram_files.table import HEADER_WITHIN_ROWS, MAX_COLUMNS, Row
+from otofleet.errors import InputError
+
+MAX_UNPACKED_BYTES = 128 * 1024 * 1024
+MAX_ROWS = 1_048_576
+ZIP_SIGNATURE = b"PK\x03\x04"
+
+_SEPARATORS = ",;\t|"
+
+
+def decoded(content: bytes) -> str:
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+    ).best()
+    if match is None or "\0" in str(match):
+        raise InputError("it is not text, an .xlsx workbook or a SAS transport file")
+    return str(match)
+
+
+def csv_rows(text: str) -> Iterator[Row]:
+    """The separator is the one that splits a line most, as it does the header."""
+    lines = text[:100_000].splitlines()[:HEADER_WITHIN_ROWS]
+    separator = max(_SEPARATORS, key=lambda mark: max((line.count(mark) for line in lines), default=0))
+    stream = io.StringIO(text, newline="")
+    if not any(separator in line for line in lines):
+        yield from enumerate((line.split() for line in stream), start=1)
+        return
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error as error:
+        raise InputError(f"row {reader.line_num}: {error}") from None
+
+
+def workbook_sheets(content: bytes) -> dict[str, list[Row]]:
+    """The rows of each visible sheet, by its name."""
+    import openpyxl  # takes a fifth of a second, which other formats need not wait for
+
+    try:
+        if (
+            sum(item.file_size for item in zipfile.ZipFile(io.BytesIO(content)).infolist())
+            > MAX_UNPACKED_BYTES
+        ):
+            raise InputError(f"the workbook unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            sheets = {}
+            for sheet in book.worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()
+                    sheets[sheet.title] = _rows(sheet.iter_rows(values_only=True))
+            return sheets
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl lets through whatever its zip and XML parsers raise
+        raise InputError("it is not a readable .xlsx workbook") from error
+
+
+def _rows(values: Iterator[tuple[object, ...]]) -> list[Row]:
+    rows: list[tuple[int, list[str]]] = []
+    width = 0
+    for number, row in enumerate(values, start=1):
+        if number > MAX_ROWS or any(value is not None for value in row[MAX_COLUMNS:]):
+            raise InputError(f"a sheet has more than {MAX_ROWS:,} rows or {MAX_COLUMNS} columns")
+        texts = ["" if value is None else str(value) for value in row[:MAX_COLUMNS]]
+        while texts and not texts[-1]:
+            texts.pop()
+        if texts:
+            # A workbook leaves out a row's last cells when they are empty.
+            width = max(width, len(texts))
+            rows.append((number, texts + [""] * (width - len(texts))))
+    return list(rows)

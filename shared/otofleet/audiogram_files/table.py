@@ -1,0 +1,234 @@
+"""Tables of thresholds: a row for each ear, for each person or for each point."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import Any, TypeAlias
+
+from otofleet.audiogram_files import cells
+from otofleet.audiogram_files.draft import Curve, Draft, located, parse_frequency
+from otofleet.audiogram_files.headers import (
+    CURVE_WORDS,
+    FIELD_SPELLINGS,
+    Point,
+    frequency_in,
+    names_a_group,
+    point_named,
+    squeezed,
+    words_of,
+)
+from otofleet.audiology.audiogram import Audiogram, Side, Threshold
+from otofleet.errors import InputError
+
+Row: TypeAlias = tuple[int, Sequence[str]]
+"""A row's number in its file, and its cells."""
+
+HEADER_WITHIN_ROWS = 30
+MAX_COLUMNS = 1000
+MAX_AUDIOGRAMS = 200_000
+
+_MISSING_CODE = "99"
+_DETAILS: dict[str, Callable[[str], Any]] = {
+    "age_years": lru_cache(256)(cells.parse_age),
+    "born_on": cells.parse_date,
+    "sex": lru_cache(16)(cells.parse_sex),
+    "experienced": lru_cache(16)(cells.parse_answer),
+    "tonal_language": lru_cache(16)(cells.parse_answer),
+}
+
+
+class NoHeaderError(InputError):
+    """The table is not one of thresholds."""
+
+
+class Layout:
+    """Where a header puts each field and each threshold."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        if len(names) > MAX_COLUMNS:
+            raise InputError(f"there are more than {MAX_COLUMNS} columns")
+        self.names = names
+        self.points = {at: point for at, name in enumerate(names) if (point := point_named(name))}
+        spelt = [squeezed(name) for name in names]
+        self.fields: dict[str, int] = {}
+        for field, spellings in FIELD_SPELLINGS.items():
+            if spelling := next((spelling for spelling in spellings if spelling in spelt), None):
+                if spelt.count(spelling) > 1:
+                    raise InputError(f"two columns are named {cells.quoted(spelling)}")
+                self.fields[field] = spelt.index(spelling)
+        self.row_per_point = not self.points and {"frequency", "level"} <= self.fields.keys()
+        points = list(self.points.values())
+        for at, point in self.points.items():
+            if points.count(point) > 1:
+                raise InputError(
+                    f"column {cells.quoted(names[at])} repeats another: name ear and air or bone"
+                )
+
+    def is_header(self) -> bool:
+        named = any(point.side or point.curve for point in self.points.values())
+        return self.row_per_point or (
+            bool(self.points) and (named or bool(self.fields) or len(self.points) > 2)
+        )
+
+
+def read_table(rows: Iterable[Row], unit: str = "row") -> list[Audiogram]:
+    rows = iter(rows)
+    layout = _find_header(islice(rows, HEADER_WITHIN_ROWS), unit)
+    reader = _Reader(layout)
+    for number, row in rows:
+        if "".join(row).strip() and row != layout.names:
+            try:
+                reader.read(number, row)
+            except InputError as error:
+                raise InputError(f"{unit} {number}: {error}") from None
+    audiograms = []
+    for draft, number in reader.drafts.values():
+        with located(f"{unit} {number}"):
+            if not draft.ears:
+                raise InputError("there is no threshold for this person")
+            audiograms.append(draft.finished())
+    return audiograms
+
+
+def _find_header(rows: Iterable[Row], unit: str) -> Layout:
+    above: list[Sequence[str]] = []
+    for number, row in rows:
+        # A title is one cell, and may well hold a number that looks like a frequency.
+        if sum(bool(cell.strip()) for cell in row) > 1 or re.fullmatch(r"\w+_\d+", "".join(row)):
+            with located(f"{unit} {number}"):
+                layout = Layout(_under_groups(row, above))
+            if layout.is_header():
+                return layout
+        above.append(row)
+    raise NoHeaderError("no header names any thresholds: expected columns like id, ear, air_500, bone_500")
+
+
+def _under_groups(names: Sequence[str], above: Sequence[Sequence[str]]) -> list[str]:
+    """Join each name to the merged cells over it, such as `Right ear` over `Air` over `500`."""
+    names = list(names)
+    for row in reversed(above):
+        if not any(names_a_group(cell) for cell in row):
+            break
+        group = ""
+        for at, name in enumerate(names):
+            cell = row[at].strip() if at < len(row) else ""
+            group = cell if names_a_group(cell) else "" if cell else group
+            names[at] = f"{group} {name}" if re.search(r"\d", name) else name or cell
+    return names
+
+
+class _Reader:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._width = max([*layout.points, *layout.fields.values()]) + 1
+        self.drafts: dict[tuple[object, ...], tuple[Draft, int]] = {}
+
+    def read(self, number: int, row: Sequence[str]) -> None:
+        layout = self._layout
+        if len(row) < self._width or "".join(row[len(layout.names) :]).strip():
+            if row[0].startswith("#"):
+                return
+            raise InputError(f"it has {len(row)} cells where the header has {len(layout.names)}")
+        fields = {field: row[at].strip() for field, at in layout.fields.items()}
+        draft = self._draft(number, fields)
+        for field, parse in _DETAILS.items():
+            if field in fields:
+                draft.note(field, parse(fields[field]))
+        side = cells.parse_side(fields["ear"]) if fields.get("ear") and self._needs_side() else None
+        curve, masked = self._conduction(fields)
+        if layout.row_per_point:
+            threshold = cells.parse_threshold(fields["level"])
+            if cells.parse_answer(fields.get("no_response", "")):
+                threshold = _unheard(threshold)
+            point = Point(_frequency(fields["frequency"]), side, curve, masked)
+            _add(draft, point, threshold)
+            return
+        if _MISSING_CODE in row:
+            self._refuse_missing_code(row)
+        unheard = self._listed(fields["no_response"]) if fields.get("no_response") else ()
+        for at, point in layout.points.items():
+            try:
+                threshold = cells.parse_threshold(row[at])
+                if at in unheard:
+                    threshold = _unheard(threshold)
+                _add(draft, point, threshold, side, curve, masked)
+            except InputError as error:
+                raise InputError(f"column {cells.quoted(layout.names[at])}: {error}") from None
+
+    def _refuse_missing_code(self, row: Sequence[str]) -> None:
+        levels = {row[at].strip() for at in self._layout.points}
+        if _MISSING_CODE in levels and not any(
+            re.search(r"[1-46-9]$", level) for level in levels - {_MISSING_CODE}
+        ):
+            raise InputError(
+                "99 among steps of 5 dB may mean not tested: leave it empty, or write NR or 99 dB"
+            )
+
+    def _needs_side(self) -> bool:
+        return self._layout.row_per_point or any(not point.side for point in self._layout.points.values())
+
+    def _draft(self, number: int, fields: dict[str, str]) -> Draft:
+        """Rows with one id and date are one test. Without ids, rows of single ears are one person's."""
+        name = re.sub(r"^'(?='*[-=+@])", "", fields.get("id", ""))
+        if "id" in fields and not name:
+            raise InputError("the id is empty")
+        if not name and not self._needs_side():
+            name = str(len(self.drafts) + 1)
+        tested_on = cells.parse_date(fields["tested_on"]) if "tested_on" in fields else None
+        if (name, tested_on) not in self.drafts:
+            if len(self.drafts) >= MAX_AUDIOGRAMS:
+                raise InputError(f"there are more than {MAX_AUDIOGRAMS:,} audiograms: split the file")
+            self.drafts[name, tested_on] = Draft(id=name, tested_on=tested_on), number
+        return self.drafts[name, tested_on][0]
+
+    def _conduction(self, fields: dict[str, str]) -> tuple[Curve | None, bool]:
+        masked = bool(fields.get("masking_level") and not cells.is_blank(fields["masking_level"]))
+        masked |= bool(fields.get("masked") and cells.parse_answer(fields["masked"]))
+        points = self._layout.points.values()
+        if "conduction" not in fields or (points and all(point.curve for point in points)):
+            return None, masked
+        words = words_of(fields["conduction"])
+        curves = {CURVE_WORDS[word] for word in words if word in CURVE_WORDS}
+        if len(curves) != 1 or "aided" in words:
+            raise InputError(f"the conduction is {cells.quoted(fields['conduction'])}, not air, bone or ucl")
+        return curves.pop(), masked or "masked" in words
+
+    def _listed(self, text: str) -> list[int]:
+        """The columns that a `no_response` cell names."""
+        if cells.is_blank(text) or cells.plain(text) in ("0", "no", "false"):
+            return []
+        columns = {squeezed(self._layout.names[at]): at for at in self._layout.points}
+        names = [squeezed(name) for name in re.split(r"[\s,;|]+", text) if name]
+        if unknown := [name for name in names if name not in columns]:
+            raise InputError(
+                f"no_response lists {cells.quoted(unknown[0])}, which is no column of thresholds"
+            )
+        return [columns[name] for name in names]
+
+
+def _frequency(text: str) -> int:
+    hz, rest = frequency_in(text) or (text, "")
+    return parse_frequency(text if squeezed(rest) not in ("", "hz") else str(hz))
+
+
+def _unheard(threshold: Threshold | None) -> Threshold:
+    return threshold.model_copy(update={"no_response": True}) if threshold else Threshold(no_response=True)
+
+
+def _add(
+    draft: Draft,
+    point: Point,
+    threshold: Threshold | None,
+    side: Side | None = None,
+    curve: Curve | None = None,
+    masked: bool = False,
+) -> None:
+    """Add a point. The row's side, curve and masking fill in what its column leaves open."""
+    if threshold is None:
+        return
+    if (side := point.side or side) is None:
+        raise InputError("nothing says which ear this is: fill in an `ear` column")
+    if point.masked or masked:
+        threshold = threshold.model_copy(update={"masked": True})
+    draft.add(side, point.curve or curve or "air", point.hz, threshold)
