@@ -6,7 +6,7 @@ import sys
 import typer
 
 from otofleet.errors import InputError, OtofleetError
-from otofleet_cli.commands import denoiser_training, users
+from otofleet_cli.commands import audiograms, audiology_models, denoiser_training, users
 
 _TRAINING_PACKAGES = {"librosa", "onnx", "pandas", "pesq", "pystoi", "sklearn", "torch"}
 
@@ -21,6 +21,13 @@ def build_app() -> typer.Typer:
     train = typer.Typer(help="Train a model.", no_args_is_help=True)
     evaluate = typer.Typer(help="Score a model against its baselines.", no_args_is_help=True)
     train.command("denoiser")(denoiser_training.train_denoiser)
+    train.command("classifier")(audiology_models.train_classifier)
+    train.command("clusters")(audiology_models.train_clusters)
+    evaluate.command("classifier")(audiology_models.evaluate_classifier)
+    evaluate.command("clusters")(audiology_models.evaluate_clusters)
+    app.command()(audiograms.classify)
+    app.command()(audiograms.recommend)
+    app.command()(audiograms.convert)
     app.add_typer(train, name="train")
     app.add_typer(evaluate, name="evaluate")
     app.add_typer(users.app, name="user")

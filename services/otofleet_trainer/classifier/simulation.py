@@ -45,8 +45,11 @@ def clinic_shares(curves: Curves) -> Decibels:
     return shares
 
 
-def with_bone_conduction(curves: Curves, random: np.random.Generator) -> Curves:
-    """Complete ears, each a variation on a real one. Some gain a conductive loss on top of their own."""
+def with_bone_conduction(curves: Curves, random: np.random.Generator, *, complete: bool = False) -> Curves:
+    """A variation on each real ear. Some gain a conductive loss on top of their own.
+
+    All have the four frequencies of the criteria. Others are left out at random, unless `complete`.
+    """
     count = len(curves)
 
     def each(mean: float, spread: float) -> Decibels:
@@ -70,6 +73,8 @@ def with_bone_conduction(curves: Curves, random: np.random.Generator) -> Curves:
     def recorded(levels_db_hl: Decibels, tested: list[int], highest_db_hl: float) -> Decibels:
         result = np.full_like(levels_db_hl, np.nan)
         result[:, tested] = (np.round(levels_db_hl / step_db) * step_db).clip(-10, highest_db_hl)[:, tested]
+        if complete:
+            return result
         optional = np.setdiff1d(tested, FOUR)
         result[:, optional] = np.where(
             random.random((count, len(optional))) < each(0.5, 0.4), np.nan, result[:, optional]

@@ -16,7 +16,6 @@ from otofleet_trainer.classifier.network import Network
 
 Batch: TypeAlias = tuple[Tensor, Tensor]
 
-STEPS = 20_000
 EARS_PER_BATCH = 256
 FEWEST_EARS = 50
 
@@ -67,8 +66,8 @@ def optimise(
 
 def train_network(
     curves: Curves,
-    steps: int = STEPS,
-    seed: int = 0,
+    steps: int,
+    seed: int,
     *,
     bidirectional: bool = True,
     on_step: Callable[[], object] = lambda: None,
