@@ -17,8 +17,7 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     revocation_log: Path | None = None
     demo: bool = False
-    training_speech: Path | None = None
-    held_out_audio: Path | None = None
+    training_audio: Path | None = None
 
     host: str = "127.0.0.1"
     console_port: int = Field(default=8700, ge=0, le=65535)
