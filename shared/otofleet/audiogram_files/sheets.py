@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 
 from otofleet.audiogram_files.table import HEADER_WITHIN_ROWS, MAX_COLUMNS, Row
 from otofleet.errors import InputError
@@ -19,12 +19,10 @@ _SEPARATORS = ",;\t|"
 
 
 def decoded(content: bytes) -> str:
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
-    if match is None or "\0" in str(match):
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError("it is not text, an .xlsx workbook or a SAS transport file")
-    return str(match)
+    return text
 
 
 def csv_rows(text: str) -> Iterator[Row]:
