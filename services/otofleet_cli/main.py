@@ -6,7 +6,7 @@ import sys
 import typer
 
 from otofleet.errors import InputError, OtofleetError
-from otofleet_cli.commands import audiograms, audiology_models, denoiser_training, users
+from otofleet_cli.commands import backup, audiograms, audiology_models, denoiser_training, users
 
 _TRAINING_PACKAGES = {"librosa", "onnx", "pandas", "pesq", "pystoi", "sklearn", "torch"}
 
@@ -31,6 +31,8 @@ def build_app() -> typer.Typer:
     app.add_typer(train, name="train")
     app.add_typer(evaluate, name="evaluate")
     app.add_typer(users.app, name="user")
+    app.command()(backup.backup)
+    app.command()(backup.restore)
     return app
 
 

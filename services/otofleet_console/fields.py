@@ -3,6 +3,7 @@
 import unicodedata
 from typing import Annotated, Generic, TypeAlias, TypeVar
 
+import sqlalchemy as sa
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 T = TypeVar("T")
@@ -50,3 +51,10 @@ def folded(*texts: str | None) -> str:
     """Text as it is searched: without case or accents, so that `muller` finds Müller in every database."""
     letters = unicodedata.normalize("NFKD", " ".join(filter(None, texts)).casefold())
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+class Search(Paging):
+    q: Line = Field(default="", description="Every word must occur. Case and accents are ignored.")
+
+    def in_(self, column: sa.Column[str]) -> list[sa.ColumnElement[bool]]:
+        return [column.contains(word, autoescape=True) for word in folded(self.q).split()]

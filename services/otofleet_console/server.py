@@ -1,17 +1,16 @@
 """Serving the web application inside another program's event loop."""
 
 import asyncio
-import ipaddress
 import socket
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
 
-from otofleet.errors import InputError, OtofleetError
+from otofleet.errors import OtofleetError
 from otofleet.settings import Settings
+from otofleet.tls import server_tls
 
 # A declared proxy is on this machine or a private network. Only such a peer is believed about the client.
 _PROXY_NETWORKS = ["127.0.0.0/8", "::1", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"]
@@ -21,10 +20,9 @@ class WebServer(uvicorn.Server):
     """Listens from the moment it is made, so that a taken port fails the start and port 0 has its number."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        tls = server_tls(settings)
         config = uvicorn.Config(
             app,
-            ssl_certfile=settings.tls_certificate,
-            ssl_keyfile=settings.tls_key,
             proxy_headers=settings.behind_proxy,
             forwarded_allow_ips=_PROXY_NETWORKS,
             ws="none",
@@ -35,14 +33,12 @@ class WebServer(uvicorn.Server):
             server_header=False,
             timeout_graceful_shutdown=3,
         )
-        try:
-            config.load()
-        except (ssl.SSLError, OSError) as error:
-            raise InputError(f"{settings.tls_certificate}: not a certificate that matches tls_key") from error
+        config.load()
+        config.ssl = tls
         super().__init__(config)
         self._socket = _listen(settings)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        self.url = f"{'https' if config.is_ssl else 'http'}://{host}:{self._socket.getsockname()[1]}"
+        self.url = f"{'https' if tls else 'http'}://{host}:{self._socket.getsockname()[1]}"
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -64,10 +60,6 @@ def _listen(settings: Settings) -> socket.socket:
         family, *_, address = socket.getaddrinfo(
             settings.host, settings.console_port, type=socket.SOCK_STREAM
         )[0]
-        if not (
-            ipaddress.ip_address(address[0]).is_loopback or settings.tls_certificate or settings.behind_proxy
-        ):
-            raise InputError(f"serving on {settings.host} needs tls_certificate and tls_key, or behind_proxy")
         listener = socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
         place = f"{settings.host}:{settings.console_port}"

@@ -11,14 +11,16 @@ from weakref import WeakKeyDictionary
 from otofleet.audiology.fitting import Tuning
 from otofleet.bus import topics
 from otofleet.messages.clinical import Proposal, Tunings
+from otofleet.messages.models import ShadowReport
 from otofleet.messages.sessions import Presence
-from otofleet.service import Context, Outgoing
+from otofleet.messages.training import JobReport
+from otofleet.service import Context, Outgoing, in_groups
 from otofleet_console import upkeep
 from otofleet_console.api.access import Console
 from otofleet_console.api.app import create_app
 from otofleet_console.clinic import assessments
 from otofleet_console.errors import UnavailableError
-from otofleet_console.fleet import desired, models
+from otofleet_console.fleet import desired, jobs, models, rollouts
 from otofleet_console.server import WebServer
 from otofleet_console.store.database import Database, Transaction
 from otofleet_console.store.ownership import claim
@@ -26,9 +28,10 @@ from otofleet_console.store.ownership import claim
 # Small enough that an approval never waits long for its turn to write.
 SESSIONS_PER_TRANSACTION = 250
 TICK_S = 1.0
+WATCH_INTERVAL_S = 2.0
 TIDY_INTERVAL_S = 60.0
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger("otofleet.console")
 _urls: WeakKeyDictionary[Context, str] = WeakKeyDictionary()
 
 
@@ -67,8 +70,7 @@ class _Service:
 
     def take_presence(self, messages: list[Presence]) -> None:
         sessions = [session for message in messages for session in message.sessions]
-        for start in range(0, len(sessions), SESSIONS_PER_TRANSACTION):
-            batch = sessions[start : start + SESSIONS_PER_TRANSACTION]
+        for batch in in_groups(sessions, SESSIONS_PER_TRANSACTION):
             if not self._write(partial(self.console.sessions.take, sessions=batch)):
                 return
 
@@ -94,7 +96,17 @@ class _Service:
 
     def watch(self) -> None:
         self._write(self.console.sessions.drop_silent)
+        self._write(rollouts.advance)
         self._write(models.announce)
+        self._write(partial(jobs.supervise, settings=self._context.settings))
+
+    def take_shadow_reports(self, reports: list[ShadowReport]) -> None:
+        self._write(partial(rollouts.take_shadow_reports, reports=reports))
+
+    def take_job_reports(self, reports: list[JobReport]) -> None:
+        with suppress(UnavailableError):
+            for report in reports if self.console.open else ():
+                jobs.take_report(self._database, self._context.settings, report)
 
     async def open(self) -> None:
         while not self.console.open:
@@ -133,11 +145,13 @@ def build(context: Context) -> None:
     context.handle(topics.REPORTED, service.take_presence)
     context.handle(topics.PROPOSALS, service.take_proposals)
     context.handle(topics.TUNINGS, service.take_tunings)
+    context.handle(topics.SHADOW_REPORTS, service.take_shadow_reports)
+    context.handle(topics.TRAINING_REPORTS, service.take_job_reports)
     context.loops += [
         serve,
         service.open,
         partial(service.repeat, TICK_S, database.probe),
         partial(service.repeat, TICK_S, service.tick),
-        partial(service.repeat, 3 * TICK_S, service.watch),
+        partial(service.repeat, WATCH_INTERVAL_S, service.watch),
         partial(service.repeat, TIDY_INTERVAL_S, partial(upkeep.tidy, database)),
     ]

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from otofleet.messages.device import hash_token
 from otofleet_console import accounts
-from otofleet_console.clinic import clips, triage
+from otofleet_console.clinic import clips, self_fitting, triage
 from otofleet_console.clinic.wearers import erase
 from otofleet_console.fleet.identities import revoke
 from otofleet_console.store.database import Database, Transaction
@@ -32,6 +32,7 @@ def open_records(database: Database) -> bool:
     """Make the records fit to serve, and say whether anyone can sign in."""
     database.migrate()
     with database.writing() as tx:
+        database.revocations.begin()
         enforce_revocations(tx, database.revocations.read())
         return tx.count(users) > 0
 
@@ -42,4 +43,5 @@ def tidy(database: Database) -> None:
     with database.writing() as tx:
         triage.keep_conditions(tx, conditions)
         clips.expire(tx)
+        self_fitting.end_trials(tx, wearers.c.trial_until < tx.now)
         tx.run(tokens.delete().where(tokens.c.expires_at < tx.now))

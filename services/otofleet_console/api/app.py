@@ -11,7 +11,18 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from otofleet.errors import InputError
-from otofleet_console.api import device, simulations
+from otofleet_console.api import (
+    audiograms,
+    device,
+    devices,
+    fittings,
+    me,
+    models,
+    rollouts,
+    simulations,
+    users,
+    wearers,
+)
 from otofleet_console.api.access import Anyone, Console
 from otofleet_console.errors import RequestError, UnavailableError
 
@@ -68,7 +79,7 @@ def create_app(console: Console) -> FastAPI:
     )
     app.state.console = console
     api = APIRouter(prefix="/api", dependencies=[Depends(_check_open)], max_body_size=MAX_BODY_BYTES)
-    for module in (device, simulations):
+    for module in (wearers, audiograms, fittings, devices, models, rollouts, users, simulations, me, device):
         api.include_router(module.router)
     app.include_router(api)
     app.mount("/", StaticFiles(directory=Path(__file__).parent.parent / "web", html=True))

@@ -1,28 +1,18 @@
 """What a hearing aid calls."""
 
-from typing import Annotated
-
-import sqlalchemy as sa
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from otofleet.errors import InputError
 from otofleet.messages.device import DEVICE_PATH, Pairing, PairingRequest, Sha256
 from otofleet.settings import Settings
 from otofleet_console.api.access import Anyone, Device, address_of
+from otofleet_console.api.parameters import UPLOAD, Upload
 from otofleet_console.clinic import clips
 from otofleet_console.errors import NotFoundError
-from otofleet_console.fleet import identities
-from otofleet_console.store.schema import devices, models
+from otofleet_console.fleet import identities, models
+from otofleet_console.store.schema import devices
 
 router = APIRouter(prefix="/device", tags=["Device"])
-
-
-async def _content(request: Request) -> bytes:
-    return await request.body()
-
-
-Upload = Annotated[bytes, Depends(_content)]
-UPLOAD = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
 
 
 def gateway_url(settings: Settings, request: Request) -> str:
@@ -44,8 +34,7 @@ def pair(body: PairingRequest, request: Request, console: Anyone) -> Pairing:
 def download_model(sha256: Sha256, caller: Device) -> Response:
     """A denoiser's ONNX file."""
     with caller.reading() as tx:
-        if tx.value(sa.select(models.c.kind).where(models.c.sha256 == sha256)) != "denoiser":
-            raise NotFoundError(f"there is no denoiser {sha256[:12]}")
+        models.check_offered(tx, "denoiser", sha256)
     try:
         return Response(
             caller.console.settings.model_store.read(sha256), media_type="application/octet-stream"

@@ -13,6 +13,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from otofleet.audiology.audiogram import Audiogram
+from otofleet.audiology.findings import Finding
+from otofleet.audiology.flags import FLAG_TEXT, REFERRAL_FLAGS
 from otofleet.bus import topics
 from otofleet.errors import InputError
 from otofleet.messages.clinical import Assessment, Proposal
@@ -131,12 +133,7 @@ def take(tx: Transaction, proposals: Sequence[Proposal]) -> None:
         {row.id: {"ticket": None, "findings": p.findings, "problem": p.problem} for row, p in answered},
     )
     newest = [(row, proposal) for row, proposal in answered if row.id == row.newest]
-    referrals = {
-        row.wearer_id: " ".join(
-            f"{f.ear.capitalize()} ear: {f.reason}" for f in p.findings if f.needs_referral
-        )
-        for row, p in newest
-    }
+    referrals = {row.wearer_id: _referral(proposal.findings) for row, proposal in newest}
     triage.flag(tx, "referral", {wearer_id: reason for wearer_id, reason in referrals.items() if reason})
     wanted = [(row, proposal) for row, proposal in newest if row.findings is None]
     problems = {
@@ -152,3 +149,8 @@ def take(tx: Transaction, proposals: Sequence[Proposal]) -> None:
         if (made := proposal.recommendation)
     ]
     fittings.propose(tx, drafts)
+
+
+def _referral(findings: Sequence[Finding]) -> str:
+    signs = {f.ear: [FLAG_TEXT[flag] for flag in f.flags if flag in REFERRAL_FLAGS] for f in findings}
+    return " ".join(f"{ear.capitalize()} ear: {'; '.join(texts)}." for ear, texts in signs.items() if texts)

@@ -20,6 +20,8 @@ from otofleet_console.store.schema import devices, fittings, wearers
 Status: TypeAlias = Literal["proposed", "approved", "superseded"]
 Origin: TypeAlias = Literal["recommender", "clinician", "restored", "wearer"]
 
+NO_TRIAL = dict.fromkeys(("trial", "trial_until"))
+
 is_proposed = fittings.c.status == "proposed"
 
 
@@ -27,7 +29,7 @@ class Draft(NamedTuple):
     """`basis` is the `Recommendation` that the fitting descends from, less its fitting."""
 
     wearer_id: int
-    audiogram_id: int
+    audiogram_id: int | None
     origin: Origin
     fitting: Fitting
     basis: dict[str, Any]
@@ -61,7 +63,7 @@ def approve(tx: Transaction, which: sa.ColumnElement[bool]) -> int:
     rows = tx.rows(waiting.values(status="approved", approved_by=tx.actor, approved_at=tx.now))
     if rows:
         wearer_ids = [row.wearer_id for row in rows]
-        tx.update_each(wearers, {row.wearer_id: {"fitting_id": row.id} for row in rows})
+        tx.update_each(wearers, {row.wearer_id: {"fitting_id": row.id} | NO_TRIAL for row in rows})
         revise(tx, wearer_ids)
         for cause in ("review", "undone", "not_applied"):
             triage.clear(tx, cause, wearer_ids)

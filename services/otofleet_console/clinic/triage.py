@@ -14,6 +14,7 @@ from otofleet_console.store.schema import alerts, devices, fittings, usage_days,
 # Most pressing first.
 Cause: TypeAlias = Literal[
     "referral",
+    "self_fitting",
     "help",
     "device_fault",
     "whistling",

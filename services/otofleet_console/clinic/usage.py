@@ -1,6 +1,7 @@
 """How long each wearer's device was worn, limited and whistled, by UTC day."""
 
 from collections.abc import Mapping
+from datetime import date, timedelta
 
 from otofleet_console.fleet.reports import DAILY_TOTALS
 from otofleet_console.store.database import Transaction
@@ -19,3 +20,7 @@ def add(tx: Transaction, used: Mapping[int, Mapping[str, float]]) -> None:
         sums = {name: usage_days.c[name] + insert.excluded[name] for name in DAILY_TOTALS}
         rows = [{"wearer_id": wearer_id, **totals} for wearer_id, totals in used.items()]
         tx.run_each(insert.on_conflict_do_update(index_elements=["wearer_id", "day"], set_=sums), rows)
+
+
+def date_of(day: int) -> date:
+    return date(1970, 1, 1) + timedelta(days=day)

@@ -9,11 +9,13 @@ from otofleet.audiology.fitting import Fitting, Tuning
 from otofleet.bus import topics
 from otofleet.messages.device import Consent, Desired, Request
 from otofleet.messages.sessions import Direction, Directions
+from otofleet.service import in_groups
 from otofleet_console.store.database import Row, Transaction
 from otofleet_console.store.schema import devices, fittings, fleet, wearers
 
 # A fitting with every number at full length is under 10 kB, so this many stay below MAX_RECORD_BYTES.
 DIRECTIONS_PER_RECORD = 48
+TRIAL_FITTING_ID = 0
 
 with_wearers = devices.outerjoin(wearers, devices.c.wearer_id == wearers.c.id)
 is_online = devices.c.session_id.is_not(None)
@@ -22,18 +24,18 @@ is_confirmed = is_current & devices.c.refusal.is_(None)
 
 _WANTED = sa.select(
     *devices.c["session_id", "epoch", "version", "model", "requests", "tuning"],
-    wearers.c.fitting_id,
+    *wearers.c["fitting_id", "trial"],
     fittings.c.fitting,
     sa.select(fleet.c.bypass_denoiser).scalar_subquery().label("bypass_denoiser"),
 ).select_from(with_wearers.outerjoin(fittings, fittings.c.id == wearers.c.fitting_id))
 
 
 def _desired(row: Row) -> Desired:
-    fitting = row.fitting and Fitting.model_validate(row.fitting)
+    fitting = Fitting.model_validate(row.trial or row.fitting) if row.trial or row.fitting else None
     return Desired(
         epoch=row.epoch,
         version=row.version,
-        fitting_id=row.fitting_id,
+        fitting_id=TRIAL_FITTING_ID if row.trial else row.fitting_id,
         fitting=fitting.tuned(Tuning.model_validate(row.tuning)) if fitting and row.tuning else fitting,
         model=row.model,
         bypass_denoiser=row.bypass_denoiser,
@@ -46,8 +48,8 @@ def desired_of(tx: Transaction, device_id: int) -> Desired:
 
 
 def send_directions(tx: Transaction, directions: Sequence[Direction]) -> None:
-    for start in range(0, len(directions), DIRECTIONS_PER_RECORD):
-        tx.send(topics.DESIRED, Directions(directions=directions[start : start + DIRECTIONS_PER_RECORD]))
+    for group in in_groups(directions, DIRECTIONS_PER_RECORD):
+        tx.send(topics.DESIRED, Directions(directions=group))
 
 
 def tell(tx: Transaction, which: sa.ColumnElement[bool]) -> None:

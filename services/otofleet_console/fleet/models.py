@@ -1,12 +1,40 @@
-"""Which models the services run."""
+"""The models that are on offer, and which of them the services run."""
 
 import sqlalchemy as sa
 
 from otofleet.bus import topics
+from otofleet.classifying import Classifier
+from otofleet.denoising.network import Network
+from otofleet.denoising.safety import safety_problems
+from otofleet.errors import InputError
 from otofleet.messages.models import ActiveModels
+from otofleet.messages.training import ModelKind, Scores
+from otofleet.recommending import Recommender
+from otofleet_console.errors import NotFoundError
 from otofleet_console.fleet import desired
 from otofleet_console.store.database import Transaction
-from otofleet_console.store.schema import fleet, rollouts
+from otofleet_console.store.schema import fleet, models, rollouts
+
+
+def check(kind: ModelKind, content: bytes) -> None:
+    """The one gate that every model passes before it is offered, whoever trained it."""
+    if kind == "classifier":
+        Classifier(content)
+    elif kind == "clusters":
+        Recommender(content)
+    elif problems := safety_problems(Network(content)):
+        raise InputError(f"the denoiser fails its safety checks: {'; '.join(problems)}")
+
+
+def offer(tx: Transaction, kind: ModelKind, sha256: str, source: str, scores: Scores | None = None) -> None:
+    row = {"sha256": sha256, "kind": kind, "source": source, "scores": scores, "created_at": tx.now}
+    tx.run(tx.upsert(models).values(row).on_conflict_do_nothing())
+    tx.audit("model.add", detail=f"{kind} {sha256[:12]} from {source}")
+
+
+def check_offered(tx: Transaction, kind: ModelKind, sha256: str) -> None:
+    if not tx.count(models, models.c.sha256 == sha256, models.c.kind == kind):
+        raise NotFoundError(f"there is no {kind} model {sha256[:12]}")
 
 
 def active(tx: Transaction) -> ActiveModels:
@@ -20,7 +48,7 @@ def announce(tx: Transaction) -> None:
     tx.send(topics.ACTIVE_MODELS, active(tx))
 
 
-def activate(tx: Transaction, kind: str, sha256: str | None) -> None:
+def activate(tx: Transaction, kind: ModelKind, sha256: str | None) -> None:
     tx.run(fleet.update().values({kind: sha256}))
     announce(tx)
 

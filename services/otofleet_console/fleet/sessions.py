@@ -22,7 +22,10 @@ from otofleet_console.store.schema import devices, fittings, wearers
 SILENT_AFTER_S = 3.5 * PRESENCE_INTERVAL_S
 
 _RECORDS = (
-    sa.select(*devices.c["id", "wearer_id", "token_hash", "version", *REPORTED_COLUMNS], wearers.c.fitting_id)
+    sa.select(
+        *devices.c["id", "wearer_id", "token_hash", "version", *REPORTED_COLUMNS],
+        sa.case((wearers.c.trial_until.is_(None), wearers.c.fitting_id)).label("fitting_id"),
+    )
     .select_from(desired.with_wearers)
     .where(devices.c.id.in_(sa.bindparam("ids", expanding=True)))
 )

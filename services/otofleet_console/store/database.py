@@ -152,6 +152,14 @@ class Database:
                 with suppress(sa.exc.OperationalError):
                     connection.execution_options(bare=True).exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """A reader that sees one moment, however long it takes. SQLite's readers always do."""
+        with self._reporting_outage(), self.engine.connect() as connection:
+            if connection.dialect.name == "postgresql":
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
     def probe(self) -> None:
         """While a probe hangs, as it does on a frozen server, every transaction fails at once."""
         with self._reporting_outage():

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,11 @@ class RevocationLog:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def begin(self) -> None:
+        """A log starts with a random line, by which a backup recognises its own."""
+        if not self.read():
+            self.append([secrets.token_hex(32)])
 
     def append(self, digests: Sequence[str]) -> None:
         if digests:

@@ -84,6 +84,8 @@ wearers = _numbered(
     Column("fitting_id", BigInteger),
     Column("link_hash", Text, unique=True),
     Column("self_fitting", _Json),
+    Column("trial", _Json),
+    Column("trial_until", Double),
     _required("created_at", Double),
 )
 
@@ -106,7 +108,7 @@ audiograms = _numbered(
 fittings = _numbered(
     "fittings",
     _owner("wearer_id", "wearers"),
-    _owner("audiogram_id", "audiograms"),
+    Column("audiogram_id", BigInteger, ForeignKey("audiograms.id", ondelete="CASCADE"), index=True),
     _required("status", Text),
     _required("origin", Text),
     _required("basis", _Json),
@@ -221,7 +223,7 @@ models = Table(
     Column("sha256", Text, primary_key=True),
     _required("kind", Text),
     _required("source", Text),
-    _required("scores", _Json),
+    Column("scores", _Json),
     _required("created_at", Double),
 )
 
@@ -261,6 +263,7 @@ exposures = Table(
     _required("started_at", Double),
     Column("ended_at", Double),
     Column("failure", Text),
+    _required("was_undone", Boolean),
     *(_required(name, Double) for name in ("worn_s", "limiter_s", "whistle_s")),
 )
 
@@ -272,6 +275,8 @@ jobs = _numbered(
     _required("progress", Double, 0.0),
     _required("message", Text, ""),
     _required("examples", Integer),
+    _required("sources", _Json),
+    _required("steps", Integer),
     Column("base_model", Text),
     Column("model", Text),
     Column("scores", _Json),
