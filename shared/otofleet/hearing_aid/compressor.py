@@ -26,7 +26,7 @@ _TABLE_STEP_DB = 5
 _TABLE_DB_SPL = np.arange(LEVELS_DB_SPL[0], 131, _TABLE_STEP_DB)
 _ROWS, _LOWEST_DB_SPL = len(_TABLE_DB_SPL), float(_TABLE_DB_SPL[0])
 _GLIDE_DB = 0.04 * STEP_MS
-_ATTACK_LAG_MS, _RELEASE_LAG_MS = 0.1, 1.8
+_ATTACK_LAG_MS, _RELEASE_LAG_MS = 0.02, 1.5
 
 _ORDER = 3
 _LANES = 24  # the channels, padded to fill vector registers
@@ -47,6 +47,7 @@ COMPRESSOR = record(
     in_phase=(_ORDER, _LANES),
     quadrature=(_ORDER, _LANES),
     energy=_LANES,
+    step_power=CHANNELS,
     power=CHANNELS,
     table_db=(_ROWS, CHANNELS),
     most_dbfs=CHANNELS,
@@ -138,7 +139,7 @@ def decide_gains(state: Record, settings: Record, back_off_db: float, first: boo
             state.table_db[row, channel] = towards(state.table_db[row, channel], wanted_db, glide_db)
     limited = False
     for channel in range(CHANNELS):
-        power = state.energy[channel] / STEP_SAMPLES
+        power = state.step_power[channel] = state.energy[channel] / STEP_SAMPLES
         state.energy[channel] = 0
         state.power[channel] = power + _KEEP[channel] * (state.power[channel] - power)
         level_dbfs = 4.342945 * np.log(state.power[channel] + np.float32(1e-20))

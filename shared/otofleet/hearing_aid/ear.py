@@ -53,11 +53,10 @@ def _decide(ear: Record, settings: Record, exchange: Record) -> None:
     exchange.meters.limiter_steps += ear.limiting
     ear.limiting = decide_gains(ear.compressor, settings.compressor, ear.back_off_db, first)
     depth_db = settings.noise_reduction_db * (1 - ear.returned_share)  # that stream is denoised already
-    follow_steering(ear.noise_reduction, exchange, ear.compressor.power, depth_db)
+    follow_steering(ear.noise_reduction, exchange, ear.compressor.step_power, depth_db)
     design(ear.equaliser, ear.compressor.gain_db, ear.noise_reduction.gain_db)
     if first:
         ear.ceiling_power = settings.ceiling_power
-        ear.canceller.delay_samples = settings.feedback_delay_samples
     lowest, highest = ear.ceiling_power / _CEILING_GLIDE, ear.ceiling_power * _CEILING_GLIDE
     ear.ceiling_power = min(max(settings.ceiling_power, lowest), highest)
     exchange.meters.whistle_steps += ear.back_off_db > 0

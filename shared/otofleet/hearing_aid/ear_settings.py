@@ -16,7 +16,7 @@ from otofleet.audiology.fitting import (
 )
 from otofleet.dsp.levels import db_to_amplitude
 from otofleet.dsp.melphase import SAMPLE_RATE_HZ
-from otofleet.hearing_aid import compressor, feedback
+from otofleet.hearing_aid import compressor
 from otofleet.hearing_aid.calibration import EarCalibration
 from otofleet.hearing_aid.compiled import Record, record
 from otofleet.hearing_aid.limiter import LIMITER_MARGIN_DB
@@ -29,7 +29,6 @@ EAR_SETTINGS = record(
     most_amplitude=float,
     noise_reduction_db=float,
     muted=bool,
-    feedback_delay_samples=int,
     returned_delay_samples=int,
 )
 
@@ -42,22 +41,17 @@ _UNCALIBRATED = EarCalibration(
     microphone_full_scale_db_spl=_NO_GAIN.ceiling_db_spl - UNCALIBRATED_CEILING_DBFS,
     receiver_full_scale_db_spl=_NO_GAIN.ceiling_db_spl - UNCALIBRATED_CEILING_DBFS,
 )
-_ROUND_TRIP_SLACK_MS = 1.0
 
 
 @dataclass(frozen=True)
 class Controls:
-    """With `returned_delay_ms`, the returned stream is played that long after it was heard.
-
-    `round_trip_ms` is the card's delay from output back to input, where the search for a leak begins.
-    """
+    """With `returned_delay_ms`, the returned stream is played that long after it was heard."""
 
     program: ProgramName = "quiet"
     volume_db: float = 0.0
     muted: bool = False
     denoise: bool = True
     returned_delay_ms: float = 0.0
-    round_trip_ms: float = 0.0
 
 
 def ear_settings(
@@ -99,12 +93,5 @@ def ear_settings(
         program.noise_reduction_db, fitting.max_noise_reduction_db
     )
     settings["muted"] = controls.muted
-    settings["feedback_delay_samples"] = np.clip(
-        _samples(controls.round_trip_ms - _ROUND_TRIP_SLACK_MS), 1, feedback.MAX_DELAY_SAMPLES
-    )
-    settings["returned_delay_samples"] = _samples(controls.returned_delay_ms)
+    settings["returned_delay_samples"] = round(controls.returned_delay_ms * SAMPLE_RATE_HZ / 1000)
     return array
-
-
-def _samples(time_ms: float) -> int:
-    return round(time_ms * SAMPLE_RATE_HZ / 1000)

@@ -63,9 +63,10 @@ class SimulatedAid:
             program="quiet" if program == "auto" else program,
             volume_db=volume_db,
             denoise=denoise,
-            round_trip_ms=1000 * BUFFER_SAMPLES / CARD_RATE_HZ,
         )
-        self.path = SoundPath(CARD_RATE_HZ, self._settings(), faded_in=True)
+        self.path = SoundPath(
+            CARD_RATE_HZ, self._settings(), round_trip_ms=1000 * BUFFER_SAMPLES / CARD_RATE_HZ, faded_in=True
+        )
         steered = denoise or self._chooser
         self._steering = Steering(_network(model), self.path.exchange, full_scale_db_spl) if steered else None
         self.queued = np.zeros(BUFFER_SAMPLES, np.float32)

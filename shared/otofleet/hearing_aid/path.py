@@ -8,14 +8,17 @@ import numba
 import numpy as np
 
 from otofleet.arrays import Floats
+from otofleet.dsp.melphase import SAMPLE_RATE_HZ
 from otofleet.errors import InputError
 from otofleet.hearing_aid.compiled import OPTIONS, Record, dot, push, record
 from otofleet.hearing_aid.ear import EAR, advance
 from otofleet.hearing_aid.exchange import EXCHANGE
+from otofleet.hearing_aid.feedback import MAX_DELAY_SAMPLES
 from otofleet.hearing_aid.limiter import CEILING_WINDOW_MS, GUARD, guard
 from otofleet.hearing_aid.resampler import CARD_RATES_HZ, polyphase_filters
 
 _LOUDEST_INPUT = 100.0
+_ROUND_TRIP_SLACK_MS = 1.0
 _STATE = record(ear=EAR, guard=GUARD, inputs=1024, outputs=128, count=int, lag=int, newest_output=int)
 
 
@@ -74,10 +77,17 @@ class SoundPath:
     """`settings` holds one EAR_SETTINGS per ear. Assign a new array at any time: the path glides to it.
 
     `exchange` is an array of one EXCHANGE per ear. Unless `faded_in`, the sound rises over the first second.
+    `round_trip_ms`, the card's delay from output back to input, is where the search for a leak begins.
     """
 
     def __init__(
-        self, sample_rate_hz: int, settings: Record, *, exchange: Record = None, faded_in: bool = False
+        self,
+        sample_rate_hz: int,
+        settings: Record,
+        *,
+        exchange: Record = None,
+        round_trip_ms: float = 0.0,
+        faded_in: bool = False,
     ) -> None:
         if sample_rate_hz not in CARD_RATES_HZ:
             rates = ", ".join(str(rate) for rate in sorted(CARD_RATES_HZ))
@@ -86,6 +96,8 @@ class SoundPath:
         self.exchange = np.zeros(len(settings), EXCHANGE) if exchange is None else exchange
         self.state: Record = np.zeros(len(settings), _STATE)
         self.state["ear"]["fade"] = faded_in & ~settings["muted"]
+        delay_samples = (round_trip_ms - _ROUND_TRIP_SLACK_MS) * SAMPLE_RATE_HZ / 1000
+        self.state["ear"]["canceller"]["delay_samples"] = np.clip(delay_samples, 1, MAX_DELAY_SAMPLES)
         self._down, self._up = polyphase_filters(sample_rate_hz)
         self._window = sample_rate_hz * CEILING_WINDOW_MS // 1000
         self.process(np.zeros((0, 1), np.float32), np.zeros((0, len(settings)), np.float32))  # compiles

@@ -1,15 +1,18 @@
 """The slow work beside the sound path: running the denoiser on what was heard, and judging the scene."""
 
 import numpy as np
+from scipy import fft
 
 from otofleet.audiology.fitting import ProgramName
 from otofleet.denoising.network import Network
-from otofleet.dsp.melphase import HOP_SAMPLES, analyse, mel_power
+from otofleet.dsp.melphase import HOP_SAMPLES, WINDOW_SAMPLES, mel_power
 from otofleet.dsp.scene import SCENE_FRAMES, SCENE_SUMS, Scene, describe_scene, scene_sums
 from otofleet.errors import InputError
 from otofleet.hearing_aid.compiled import Record
 from otofleet.hearing_aid.exchange import read_heard
+from otofleet.hearing_aid.noise_reduction import STEERING_WINDOW
 
+_WINDOW = (STEERING_WINDOW * np.sqrt(8) / WINDOW_SAMPLES).astype(np.float32)  # scaled as in melphase
 _MOST_HOPS_BEHIND = 20
 _NOISY_DB_SPL = 55.0
 _CLEAR_SPEECH_DB, _NO_SPEECH_DB = 20.0, -10.0
@@ -33,7 +36,9 @@ class Steering:
         start = max(self._count, stop - _MOST_HOPS_BEHIND * HOP_SAMPLES)
         if start >= stop:
             return None
-        power = mel_power(analyse(read_heard(self._exchange, start - HOP_SAMPLES, stop))).swapaxes(0, 1)
+        heard = read_heard(self._exchange, start - HOP_SAMPLES, stop)
+        hops = heard.reshape(len(heard), -1, HOP_SAMPLES).swapaxes(0, 1)
+        power = mel_power(fft.rfft(np.concatenate([hops[:-1], hops[1:]], axis=-1) * _WINDOW))
         gains, self._state = self._network.gains(power, self._state)
         if not np.isfinite(gains).all():
             raise InputError("the denoiser model gave gains that are not finite")
