@@ -6,9 +6,19 @@ import sys
 import typer
 
 from otofleet.errors import InputError, OtofleetError
-from otofleet_cli.commands import backup, audiograms, audiology_models, denoiser_training, users
+from otofleet_cli.commands import (
+    audiograms,
+    audiology_models,
+    backup,
+    demo,
+    denoise,
+    denoiser_training,
+    loadtest,
+    serving,
+    users,
+)
 
-_TRAINING_PACKAGES = {"librosa", "onnx", "pandas", "pesq", "pystoi", "sklearn", "torch"}
+_TRAINING_PACKAGES = {"librosa", "noisereduce", "onnx", "pandas", "pesq", "pystoi", "sklearn", "torch"}
 
 
 def build_app() -> typer.Typer:
@@ -18,11 +28,14 @@ def build_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+    for command in (demo.demo, serving.up, serving.serve, denoise.denoise, loadtest.loadtest):
+        app.command()(command)
     train = typer.Typer(help="Train a model.", no_args_is_help=True)
     evaluate = typer.Typer(help="Score a model against its baselines.", no_args_is_help=True)
     train.command("denoiser")(denoiser_training.train_denoiser)
     train.command("classifier")(audiology_models.train_classifier)
     train.command("clusters")(audiology_models.train_clusters)
+    evaluate.command("denoiser")(denoiser_training.evaluate_denoiser)
     evaluate.command("classifier")(audiology_models.evaluate_classifier)
     evaluate.command("clusters")(audiology_models.evaluate_clusters)
     app.command()(audiograms.classify)

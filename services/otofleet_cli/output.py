@@ -22,16 +22,16 @@ def print_json(document: Any) -> None:
 
 
 @contextmanager
-def progress_bar(title: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Give a function that takes the amount done. In a log file, the bar becomes a line every 10 s."""
+def progress_bar(title: str, total: float) -> Iterator[Callable[..., None]]:
+    """Give a function that takes the amount done and a note. In a log file, the bar becomes a line every 10 s."""
     logged_s = time.monotonic()
 
-    def show(done: float) -> None:
+    def show(done: float, note: str = "") -> None:
         nonlocal logged_s
-        bar.update(task, completed=done)
+        bar.update(task, completed=done, description=f"{title} ({note})" if note else title)
         if not stderr.is_terminal and time.monotonic() - logged_s > 10:
             logged_s = time.monotonic()
-            stderr.print(f"{title}: {done:.0f} of {total:.0f}")
+            stderr.print(f"{title}: {done:.0f} of {total:.0f} {note}")
 
     with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
         task = bar.add_task(title, total=total)

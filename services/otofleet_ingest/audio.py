@@ -3,7 +3,6 @@
 import asyncio
 import struct
 import time
-from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np

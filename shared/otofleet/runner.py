@@ -1,8 +1,6 @@
 """Starting services, watching them and stopping them."""
 
 import asyncio
-import logging
-import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -12,8 +10,6 @@ from otofleet.errors import OtofleetError
 from otofleet.monitoring import monitoring_server
 from otofleet.service import Build, Context
 from otofleet.settings import Settings
-
-_log = logging.getLogger(__name__)
 
 
 def _make_buses(names: list[str], settings: Settings) -> dict[str, Bus]:
@@ -55,24 +51,3 @@ async def running(builds: Mapping[str, Build], settings: Settings) -> AsyncItera
         except BaseExceptionGroup as failures:
             first = failures.exceptions[0]
             raise first from first.__cause__
-
-
-async def serve_until_signalled(builds: Mapping[str, Build], settings: Settings) -> None:
-    """Run services until Ctrl-C or SIGTERM, which also end a start that is still waiting."""
-
-    async def serve() -> None:
-        async with running(builds, settings):
-            _log.info("ready: %s", ", ".join(builds))
-            await asyncio.Future()
-
-    task = asyncio.create_task(serve())
-
-    def stop() -> None:
-        if not task.cancelling():
-            task.cancel()
-
-    for signal_number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(signal_number, stop)
-    await asyncio.wait([task])
-    if not task.cancelled():
-        task.result()

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.table import Table
 
 from otofleet_cli.output import JsonFlag, print_json, progress_bar, stdout
 from otofleet_trainer.denoiser.plan import Architecture, Plan
@@ -43,3 +44,38 @@ def train_denoiser(
     for name, before in result["unprocessed"].items():
         stdout.print(f"Held-out {name}: {result.get(name, float('nan')):.3f} (unprocessed {before:.3f})")
     stdout.print(f"The model, its curves and a checkpoint are in {out}")
+
+
+def evaluate_denoiser(
+    data: Annotated[
+        Path, typer.Option(help="Pairs in clean/ and noisy/, or speech/ and noise/ for the comparison.")
+    ],
+    out: Annotated[Path, typer.Option(help="Folder for the comparison's networks and plots.")] = Path(
+        "denoiser-evaluation"
+    ),
+    model: Annotated[Path | None, typer.Option(help="Score this denoiser.onnx, not the shipped one.")] = None,
+    steps: Annotated[
+        int, typer.Option(min=1, help="Training steps for each of the paper's networks.")
+    ] = 2000,
+    clips: Annotated[int, typer.Option(min=1, help="Clips for each kind of noise.")] = 30,
+    as_json: JsonFlag = False,
+) -> None:
+    """Score the denoiser on recorded pairs, or against the paper's methods on held-out speech and noise."""
+    from otofleet.denoising.network import Network
+    from otofleet_trainer.denoiser import evaluation
+
+    network = Network(model.read_bytes() if model else None)
+    if (data / "clean").is_dir():
+        result = evaluation.score_pairs(data, network)
+    else:
+        with progress_bar("Training the paper's networks", 2 * steps) as show:
+            result = evaluation.compare_methods(data, out, network, steps=steps, clips=clips, on_step=show)
+    if as_json:
+        print_json(result)
+        return
+    for title, methods in result["tables"].items():
+        columns = list(dict.fromkeys(name for scores in methods.values() for name in scores))
+        table = Table(title, *columns)
+        for method, scores in methods.items():
+            table.add_row(method, *(f"{scores[name]:.4g}" if name in scores else "" for name in columns))
+        stdout.print(table)

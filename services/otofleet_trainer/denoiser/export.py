@@ -4,12 +4,13 @@ import copy
 import io
 import warnings
 
+import onnx
 import onnxruntime
 import torch
 
 from otofleet.dsp.features import FEATURES_PER_BAND
 from otofleet.dsp.melphase import BANDS
-from otofleet.errors import OtofleetError
+from otofleet.errors import InputError, OtofleetError
 from otofleet_trainer.denoiser.generator import Generator, initial_state
 
 _TOLERANCE = 1e-3
@@ -30,6 +31,7 @@ def export_onnx(generator: Generator) -> bytes:
             _example(frames=3, streams=2),
             file,  # type: ignore[arg-type]
             dynamo=False,  # the default exporter freezes a recurrent layer's number of frames
+            do_constant_folding=False,  # keeps the weights under their names, for `load_weights`
             input_names=["features", "state"],
             output_names=["gains", "next_state"],
             dynamic_axes={"features": {0: "frames", 1: "streams"}, "state": {1: "streams"}},
@@ -41,3 +43,12 @@ def export_onnx(generator: Generator) -> bytes:
             if not torch.allclose(torch.from_numpy(actual), expected, atol=_TOLERANCE, rtol=_TOLERANCE):
                 raise OtofleetError("the exported denoiser does not give the same result as torch")
     return file.getvalue()
+
+
+def load_weights(generator: Generator, model: bytes) -> None:
+    """Set `generator` to the weights of an exported one."""
+    tensors = onnx.load_from_string(model).graph.initializer
+    try:
+        generator.load_state_dict({t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in tensors})
+    except RuntimeError as error:
+        raise InputError("the current denoiser has another architecture, so it cannot be tuned") from error

@@ -10,9 +10,9 @@ from otofleet_trainer.denoiser.critic import Critic, critic_view
 from otofleet_trainer.denoiser.export import export_onnx
 from otofleet_trainer.denoiser.generator import Generator, initial_state
 from otofleet_trainer.denoiser.losses import ReconstructionLoss
+from otofleet_trainer.denoiser.plan import Plan
 from otofleet_trainer.denoiser.recipe import Recipe, descend
 
-_PEAK_RATE = 4e-3
 _WARM_UP = 0.002
 _DECAY_FROM = 0.45
 _CRITIC_LEARNS_FROM = 0.9
@@ -23,14 +23,14 @@ _CRITIC_WEIGHT = 0.5
 class MaskGan(Recipe):
     carried_state: torch.Tensor
 
-    def __init__(self, batch_size: int, device: torch.device, *, adversarial: bool) -> None:
+    def __init__(self, plan: Plan, device: torch.device) -> None:
         super().__init__()
         self.generator = Generator()
         self.critic = Critic()
         self.reconstruction = ReconstructionLoss()
-        self.register_buffer("carried_state", initial_state(batch_size))
+        self.register_buffer("carried_state", initial_state(plan.batch_size))
         self.to(device)
-        self._adversarial = adversarial
+        self._plan = plan
         self._network: Network | None = None
         self._bfloat16 = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         matrices = {p: p.ndim == 2 and min(p.shape) >= 64 for p in self.generator.parameters()}
@@ -44,7 +44,7 @@ class MaskGan(Recipe):
 
     def learn(self, batch: Batch, progress: float) -> dict[str, float]:
         *for_generator, for_critic = self.optimisers
-        rate = _PEAK_RATE * min(progress / _WARM_UP, 1, (1.01 - progress) / (1 - _DECAY_FROM))
+        rate = self._plan.learning_rate * min(progress / _WARM_UP, 1, (1.01 - progress) / (1 - _DECAY_FROM))
         for optimiser in for_generator:
             optimiser.param_groups[0]["lr"] = rate
         self._network = None
@@ -57,7 +57,7 @@ class MaskGan(Recipe):
         loss = self.reconstruction(gains, batch)
         losses = {"reconstruction": loss.item()}
 
-        if self._adversarial and progress > _CRITIC_LEARNS_FROM:
+        if self._plan.adversarial and progress > _CRITIC_LEARNS_FROM:
             views = critic_view(gains, batch.clean_mel, batch.noisy_mel)
             self.critic.remember(views, gains, batch)
             losses["critic"] = descend(self.critic.loss(), for_critic)

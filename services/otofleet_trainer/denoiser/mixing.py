@@ -1,5 +1,6 @@
 """Sources of (clean, noisy) examples: mixed afresh from speech and noise, or cut from recorded pairs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -26,7 +27,8 @@ class Examples(Protocol):
 def load_examples(data: Path, *, held_out: bool) -> Examples:
     """Read a folder that holds either `speech/` and `noise/` (and maybe `rir/`), or `clean/` and `noisy/`."""
     if (data / "speech").is_dir() and (data / "noise").is_dir():
-        return Mixtures(data, held_out=held_out)
+        speech, noise = (Corpus(split_files(data / kind, held_out=held_out)) for kind in ("speech", "noise"))
+        return Mixtures(speech, [noise], rooms=data / "rir")
     if (data / "clean").is_dir() and (data / "noisy").is_dir():
         return RecordedPairs(data, held_out=held_out)
     raise InputError(f"{data}: expected subfolders speech and noise, or clean and noisy")
@@ -100,10 +102,11 @@ class Mixtures:
     A room's reverberation is part of the target: the denoiser is not asked to alter clean speech.
     """
 
-    def __init__(self, data: Path, *, held_out: bool) -> None:
-        self._speech = Corpus(split_files(data / "speech", held_out=held_out))
-        self._noise = Corpus(split_files(data / "noise", held_out=held_out))
-        self._rooms = Corpus(find_recordings(data / "rir")) if (data / "rir").is_dir() else None
+    def __init__(self, speech: Corpus, noises: Sequence[Corpus], *, rooms: Path) -> None:
+        """Each of `noises` is drawn equally often. The folder of room responses need not exist."""
+        self._speech = speech
+        self._noises = noises
+        self._rooms = Corpus(find_recordings(rooms)) if rooms.is_dir() else None
 
     def draw(self, samples: int, rng: np.random.Generator) -> Floats:
         clean = self._target(samples, rng)
@@ -146,7 +149,7 @@ class Mixtures:
             talkers = [self._speech.excerpt(samples, rng) for _ in range(rng.integers(4, 12))]
             noise = self._in_room(np.sum(talkers, axis=0), 0.7, rng)
         else:
-            noise = _stretched(self._noise, samples, 0.5, rng)
+            noise = _stretched(self._noises[rng.integers(len(self._noises))], samples, 0.5, rng)
         noise = _tilted(noise, rng)
         if rng.random() < 0.45:
             noise = _with_bass_changed(noise, rng.uniform(-6, 26), rng)

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from otofleet.arrays import Floats, Spectrum
+from otofleet.arrays import Floats
 from otofleet.dsp import melphase
-from otofleet.dsp.melphase import BAND_WEIGHTS, BANDS, HOP_SAMPLES
+from otofleet.dsp.melphase import BAND_WEIGHTS, BANDS, HOP_SAMPLES, whole_spectrum
 from otofleet_trainer.denoiser.batches import Batch
 from otofleet_trainer.denoiser.recipe import Recipe, descend
 
@@ -27,10 +27,6 @@ def _normalised(mel_power: torch.Tensor) -> torch.Tensor:
 def _dense(*sizes: int) -> nn.Sequential:
     layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
-
-
-def whole_spectrum(samples: Floats) -> Spectrum:
-    return melphase.analyse(np.pad(samples, (HOP_SAMPLES, HOP_SAMPLES + -len(samples) % HOP_SAMPLES)))
 
 
 def mel_to_magnitude(mel_power: Floats) -> Floats:

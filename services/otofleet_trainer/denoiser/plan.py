@@ -15,6 +15,7 @@ class Plan(Value):
     architecture: Architecture = "mask"
     steps: int = Field(default=26_000, ge=1)
     batch_size: int = Field(default=24, ge=1)
+    learning_rate: float = Field(default=4e-3, gt=0)
     adversarial: bool = True
     seed: int = Field(default=0, ge=0)
     threads: int = Field(default=1, ge=1)

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -30,10 +30,10 @@ _SAVE_INTERVAL_S = 60
 _VALIDATION_S = 4
 
 
-def make_recipe(plan: Plan, device: torch.device) -> Recipe:
+def _make_recipe(plan: Plan, device: torch.device) -> Recipe:
     torch.manual_seed(plan.seed)
     if plan.architecture == "mask":
-        return MaskGan(plan.batch_size, device, adversarial=plan.adversarial)
+        return MaskGan(plan, device)
     return PaperGan(device) if plan.architecture == "paper" else Autoencoder(device)
 
 
@@ -47,49 +47,55 @@ def score(enhance: Callable[[Floats], Floats], pairs: list[Floats]) -> dict[str,
     return mean_scores([clean for clean, _ in pairs], [enhance(noisy) for _, noisy in pairs])
 
 
-def train(
-    data: Path, out: Path, plan: Plan, on_step: Callable[[int], None] = lambda _: None
-) -> dict[str, Any]:
-    """Train into the folder `out`, resuming from its checkpoint, and return the held-out scores."""
-    return train_on(
-        load_examples(data, held_out=False), load_examples(data, held_out=True), out, plan, on_step
-    )
+class Run:
+    """A run in the folder `out`, resumed from the checkpoint there if it has one."""
+
+    def __init__(self, out: Path, plan: Plan) -> None:
+        torch.set_num_threads(plan.threads)
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._out, self._plan, self._checkpoint = out, plan, out / "checkpoint.npz"
+        self.recipe = _make_recipe(plan, self._device)
+        notes = load_checkpoint(self._checkpoint, self.recipe) if self._checkpoint.exists() else {}
+        self._done_steps: int = notes.get("step", 0)
+        self._curve: list[dict[str, Any]] = notes.get("curve", [])
+        if self._done_steps > plan.steps:
+            raise InputError(f"{self._checkpoint}: already at step {self._done_steps}, past {plan.steps}")
+
+    def train(self, examples: Examples, held_out: Examples) -> Iterator[int]:
+        """Take the remaining steps, yielding the number of each."""
+        plan = self._plan
+        pairs = validation_pairs(held_out, plan.validation_examples)
+        losses = defaultdict(list)
+        saved_s = time.monotonic()
+        for step in range(self._done_steps + 1, plan.steps + 1):
+            rng = np.random.default_rng([plan.seed, step])  # a resumed run sees what an unbroken one would
+            torch.manual_seed(int(rng.integers(2**63)))
+            drawn = [examples.draw((EXAMPLE_FRAMES + 1) * HOP_SAMPLES, rng) for _ in range(plan.batch_size)]
+            batch = make_batch(np.stack(drawn), self._device)
+            for name, loss in self.recipe.learn(batch, step / plan.steps).items():
+                losses[name].append(loss)
+            validating = step % plan.validate_every == 0 or step == plan.steps
+            if validating:
+                means = {name: fmean(values) for name, values in losses.items()}
+                self._curve.append(
+                    {"step": step, "losses": means, "scores": score(self.recipe.enhance, pairs)}
+                )
+                losses.clear()
+                _write_results(self._out, self.recipe, self._curve)
+            if validating or time.monotonic() - saved_s > _SAVE_INTERVAL_S:
+                save_checkpoint(self._checkpoint, self.recipe, {"step": step, "curve": self._curve})
+                saved_s = time.monotonic()
+            yield step
+        _write_results(self._out, self.recipe, self._curve)
 
 
-def train_on(
-    examples: Examples, held_out: Examples, out: Path, plan: Plan, on_step: Callable[[int], None]
-) -> dict[str, Any]:
-    torch.set_num_threads(plan.threads)
-    torch.set_flush_denormal(True)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    recipe = make_recipe(plan, device)
-    checkpoint = out / "checkpoint.npz"
-    notes = load_checkpoint(checkpoint, recipe) if checkpoint.exists() else {"step": 0, "curve": []}
-    if notes["step"] > plan.steps:
-        raise InputError(f"{checkpoint}: already at step {notes['step']}, past the {plan.steps} asked for")
-    pairs = validation_pairs(held_out, plan.validation_examples)
-
-    losses = defaultdict(list)
-    saved_s = time.monotonic()
-    for step in range(notes["step"] + 1, plan.steps + 1):
-        rng = np.random.default_rng(
-            [plan.seed, step]
-        )  # so that a resumed run sees what an unbroken one would
-        torch.manual_seed(int(rng.integers(2**63)))
-        drawn = [examples.draw((EXAMPLE_FRAMES + 1) * HOP_SAMPLES, rng) for _ in range(plan.batch_size)]
-        for name, loss in recipe.learn(make_batch(np.stack(drawn), device), step / plan.steps).items():
-            losses[name].append(loss)
-        validating = step % plan.validate_every == 0 or step == plan.steps
-        if validating:
-            means = {name: fmean(values) for name, values in losses.items()}
-            notes["curve"].append({"step": step, "losses": means, "scores": score(recipe.enhance, pairs)})
-            losses.clear()
-            _write_results(out, recipe, notes["curve"])
-        if validating or time.monotonic() - saved_s > _SAVE_INTERVAL_S:
-            save_checkpoint(checkpoint, recipe, notes | {"step": step})
-            saved_s = time.monotonic()
+def train(data: Path, out: Path, plan: Plan, on_step: Callable[[int], None]) -> dict[str, Any]:
+    """Train on the folder `data`, and return the held-out scores."""
+    run, held_out = Run(out, plan), load_examples(data, held_out=True)
+    for step in run.train(load_examples(data, held_out=False), held_out):
         on_step(step)
-    return {"steps": plan.steps, **score(recipe.enhance, pairs), "unprocessed": score(lambda x: x, pairs)}
+    pairs = validation_pairs(held_out, plan.validation_examples)
+    return {"steps": plan.steps, **score(run.recipe.enhance, pairs), "unprocessed": score(lambda x: x, pairs)}
 
 
 def _write_results(out: Path, recipe: Recipe, curve: list[dict[str, Any]]) -> None:

@@ -103,3 +103,14 @@ async def ensure_topics(settings: Settings) -> dict[str, int]:
     raise OtofleetError(
         f"cannot use Kafka at {settings.kafka} ({cause}). Check the address, OTOFLEET_KAFKA_TLS and the credentials"
     )
+
+
+async def delete_topics(settings: Settings) -> None:
+    """Remove a scratch server's topics. If the cluster is gone, their retention empties them."""
+    admin = AIOKafkaAdminClient(**client_options(settings))
+    try:
+        with suppress(KafkaError):
+            await admin.start()
+            await admin.delete_topics([settings.topic_prefix + topic.name for topic in topics.ALL_TOPICS])
+    finally:
+        await admin.close()

@@ -12,6 +12,11 @@ _STEP_FRAMES = 512  # of all streams together; more would fall out of the proces
 _MAX_AMPLITUDE = 1e6
 
 
+def finite(samples: Floats) -> Floats:
+    """NaN, infinity and values too large to be sound become 0."""
+    return np.where(np.abs(samples) < _MAX_AMPLITUDE, samples, 0)
+
+
 class Denoiser:
     """Takes (streams, samples) at 16 kHz in pieces of any length. Output sample n matches input sample n."""
 
@@ -26,11 +31,10 @@ class Denoiser:
         self._owed_samples = 0
 
     def process(self, samples: Floats, *, last: bool = False) -> Floats:
-        """Return as much as is ready, which with `last` is all the rest. NaN and infinity count as 0."""
+        """Return as much as is ready, which with `last` is all the rest."""
         self._owed_samples += samples.shape[1]
         padding = np.zeros((len(samples), 2 * HOP_SAMPLES if last else 0), np.float32)
-        finite = np.where(np.abs(samples) < _MAX_AMPLITUDE, samples, 0)
-        waiting = np.concatenate([self._waiting, finite, padding], axis=1, dtype=np.float32)
+        waiting = np.concatenate([self._waiting, finite(samples), padding], axis=1, dtype=np.float32)
         ready_samples = (waiting.shape[1] // HOP_SAMPLES - 1) * HOP_SAMPLES
         output = np.empty((len(samples), ready_samples), np.float32)
         step_samples = max(_STEP_FRAMES // len(samples), 4) * HOP_SAMPLES

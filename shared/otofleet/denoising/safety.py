@@ -61,7 +61,9 @@ def safety_problems(network: Network) -> list[str]:
 
 def _problems(network: Network) -> Iterator[str]:
     clean, noisy = sample_scene("fan")
-    harsh = np.concatenate([0 * noisy[:8000], np.full(8000, np.nan, np.float32), np.sign(noisy[:8000]), noisy])
+    harsh = np.concatenate(
+        [0 * noisy[:8000], np.full(8000, np.nan, np.float32), np.sign(noisy[:8000]), noisy]
+    )
     if not np.isfinite(denoise_samples(network, harsh)).all():
         yield "its output is not finite after silence, NaN and full-scale input"
         return

@@ -19,9 +19,9 @@ BIN_FREQUENCIES_HZ = np.arange(BINS) * BIN_WIDTH_HZ
 
 _MEL_CORNER_HZ = 700.0
 _WINDOW = np.sin(np.pi * (np.arange(WINDOW_SAMPLES) + 0.5) / WINDOW_SAMPLES)
-_FULL_SCALE = WINDOW_SAMPLES / np.sqrt(8)
-_ANALYSIS_WINDOW = (_WINDOW / _FULL_SCALE).astype(np.float32)
-_SYNTHESIS_WINDOW = (_WINDOW * _FULL_SCALE).astype(np.float32)
+FULL_SCALE = WINDOW_SAMPLES / np.sqrt(8)
+_ANALYSIS_WINDOW = (_WINDOW / FULL_SCALE).astype(np.float32)
+_SYNTHESIS_WINDOW = (_WINDOW * FULL_SCALE).astype(np.float32)
 
 
 def _band_centres_hz() -> Floats:
@@ -55,6 +55,11 @@ def analyse(samples: Floats) -> Spectrum:
     frames *= _ANALYSIS_WINDOW
     spectrum: Spectrum = fft.rfft(frames)
     return spectrum
+
+
+def whole_spectrum(samples: Floats) -> Spectrum:
+    """The frames of a whole recording, padded so that `synthesise` gives all of it back."""
+    return analyse(np.pad(samples, (HOP_SAMPLES, HOP_SAMPLES + -len(samples) % HOP_SAMPLES)))
 
 
 def mel_power(spectrum: Spectrum) -> Floats:

@@ -1,0 +1,127 @@
+"""Carrying out `otofleet loadtest`, and telling its result."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import typer
+
+from otofleet.arrays import Floats
+from otofleet.audio_files import find_recordings, open_recording, read_mono
+from otofleet.errors import InputError
+from otofleet_cli.output import print_json, progress_bar, stderr, stdout
+from otofleet_cli.scratch_server import scratch_server
+from otofleet_cli.services import run_until_signalled
+from otofleet_loadtest import capacity, html_report
+from otofleet_loadtest.console_client import Target
+from otofleet_loadtest.fleet import Fleet, Recordings, connected_fleet
+from otofleet_loadtest.plan import Plan
+from otofleet_loadtest.report import Report
+from otofleet_loadtest.thresholds import Threshold, failures
+
+INTERRUPTED = 130
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    recordings: Recordings
+    thresholds: list[Threshold]
+    target: Target | None
+    kafka: str | None
+    model: bytes | None
+    search_up_to: int | None
+
+
+def readers(path: Path, seconds: float) -> dict[Path, Callable[[], Floats]]:
+    """A reader for each recording. All are opened now, so that a bad one is named before anything starts."""
+    paths = find_recordings(path)
+    for recording in paths:
+        with open_recording(recording) as file:
+            if not file.frames:
+                raise InputError(f"{recording}: the recording is empty")
+    return {recording: partial(read_mono, recording, limit_s=seconds + 1) for recording in paths}
+
+
+async def run_showing_progress(fleet: Fleet, plan: Plan) -> Report:
+    with progress_bar(f"Streaming from {plan.devices} devices", plan.seconds) as show:
+        return await fleet.run(
+            lambda seconds, counts: show(seconds, ", ".join(f"{n} {k}" for k, n in counts.items()))
+        )
+
+
+def run(job: Job, report_path: Path | None, *, as_json: bool) -> None:
+    thresholds = job.thresholds or (list(capacity.DEFAULT_THRESHOLDS) if job.search_up_to else [])
+    if report_path is not None:
+        report_path.open("a").close()  # a wrong path should not surface after an hour's run
+    trials = run_until_signalled(_trials(job, thresholds))
+    if trials is None:
+        raise typer.Exit(INTERRUPTED)
+    passing = [trial for trial in trials if not failures(trial, thresholds)]
+    report = max(passing, key=lambda trial: trial.devices, default=trials[-1])
+    failed = failures(report, thresholds)
+    if report_path is not None:
+        report_path.write_text(html_report.render(report, failed), encoding="utf-8")
+    for trial in trials:
+        if warning := html_report.generator_warning(trial):
+            stderr.print(f"At {trial.devices} devices: {warning}")
+    document = report.model_dump(mode="json") | {"passed": not failed, "failures": failed}
+    if job.search_up_to:
+        document["capacity"] = 0 if failed else report.devices
+        document["trials"] = [{"devices": t.devices, "failures": failures(t, thresholds)} for t in trials]
+    if as_json:
+        print_json(document)
+    else:
+        _print_summary(report, failed, document.get("capacity"))
+    raise typer.Exit(1 if failed else 0)
+
+
+async def _trials(job: Job, thresholds: list[Threshold]) -> list[Report]:
+    trials = []
+    async with AsyncExitStack() as stack:
+        target = job.target or (await stack.enter_async_context(scratch_server(job.kafka))).target
+
+        async def passes(devices: int) -> bool:
+            plan = job.plan.model_copy(update={"devices": devices})
+            stderr.print(f"Enrolling and connecting {devices} devices")
+            async with connected_fleet(plan, job.recordings, target, model=job.model) as fleet:
+                trials.append(await run_showing_progress(fleet, plan))
+            failed = failures(trials[-1], thresholds)
+            if job.search_up_to:
+                stderr.print(f"{devices} devices: {'; '.join(failed) or 'passed'}")
+            return not failed
+
+        if job.search_up_to:
+            await capacity.find_capacity(passes, first=job.plan.devices, most=job.search_up_to)
+        else:
+            await passes(job.plan.devices)
+    return trials
+
+
+def _print_summary(report: Report, failed: list[str], found_capacity: int | None) -> None:
+    r = report
+    lines = {"Devices": f"{r.devices}, {r.devices_online} online at the end, {r.reconnections} reconnections"}
+    if r.chunks_sent:
+        lines["Chunks"] = (
+            f"{r.chunks_sent} sent: {r.chunks_returned} returned, {r.chunks_shed} shed, {r.chunks_lost} lost"
+        )
+    if r.chunks_unsent or r.chunks_withheld:
+        lines["Not sent"] = f"{r.chunks_unsent} while disconnected, {r.chunks_withheld} withheld by --loss"
+    if r.chunks_returned:
+        lines["Latency"] = f"p50 {r.p50_ms} ms, p99 {r.p99_ms} ms, worst {r.max_ms} ms"
+        lines["Audio"] = (
+            f"{'equals' if r.audio_matches else 'not shown to equal'} an offline run over {r.samples_compared} samples"
+        )
+    if r.stage_ms:
+        lines["Stages"] = ", ".join(f"{stage} {ms} ms" for stage, ms in r.stage_ms.items())
+    lines["Presets"] = f"{r.presets_applied} applied, p99 {r.preset_p99_ms} ms from approval to confirmation"
+    if r.server_cpu_seconds is not None:
+        per_core = f", {r.devices_per_core} devices per core" if r.chunks_returned else ""
+        lines["Server"] = f"{r.server_cpu_seconds} s of CPU{per_core}, {r.server_memory_mb} MB"
+    if found_capacity is not None:
+        lines["Capacity"] = f"{found_capacity} devices"
+    lines["Result"] = f"FAILED: {'; '.join(failed)}" if failed else "passed"
+    for title, text in lines.items():
+        stdout.print(f"{title:<9}{text}", soft_wrap=True)

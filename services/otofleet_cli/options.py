@@ -1,0 +1,36 @@
+"""Options that several commands share, and turning flags into checked values."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+from pydantic import BaseModel, ValidationError
+
+from otofleet.errors import InputError
+from otofleet.values import first_problem
+
+if TYPE_CHECKING:
+    from otofleet.settings import Settings
+
+Model = TypeVar("Model", bound=BaseModel)
+
+DataDir = Annotated[Path | None, typer.Option(help="The server's folder.", show_default="otofleet-data")]
+Kafka = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Use this broker, with a process per service.")
+]
+FullScale = Annotated[float, typer.Option(help="The sound level of a full-scale sine in the recordings.")]
+
+
+def checked(model: type[Model], **flags: Any) -> Model:
+    """Build `model` from the flags that were given."""
+    try:
+        return model(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        raise InputError(f"setting {first_problem(error)}") from error
+
+
+def load_settings(**flags: Any) -> "Settings":
+    """Flags first, then the environment, then the defaults."""
+    from otofleet.settings import Settings
+
+    return checked(Settings, **flags)
