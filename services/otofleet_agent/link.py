@@ -23,6 +23,7 @@ from otofleet.values import Value, first_problem
 logger = logging.getLogger(__name__)
 
 _MAX_SERVER_MESSAGE_BYTES = 65_536
+_REPORT_GAP_S = 0.25  # more reports than this would pass the gateway's rate limit
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
 
@@ -61,7 +62,7 @@ class Link:
         self._report_due = asyncio.Event()
         self._dropped = asyncio.Event()
         self._audio_socket: aiohttp.ClientWebSocketResponse | None = None
-        self._close_code: int | None = None
+        self.close_code: int | None = None
         self.admitted = asyncio.Event()
         self.admissions = 0
         self.problem: str | None = None
@@ -106,13 +107,13 @@ class Link:
             lasted = self.admissions > admissions and clock() - started_s > timing.first_retry_s
             limit_s = timing.first_retry_s if lasted else min(2 * limit_s, timing.last_retry_s)
             # Coming straight back would displace a clone of this device, and it would do the same.
-            displaced = self._close_code == CloseCode.REPLACED
+            displaced = self.close_code == CloseCode.REPLACED
             await asyncio.sleep(random.uniform(0, limit_s) + displaced * timing.last_retry_s)
 
     async def _connect(self) -> str:
         """One connection from start to end. Returns why it ended."""
         self._dropped.clear()
-        self._close_code = None
+        self.close_code = None
         try:
             async with (
                 asyncio.timeout(self._timing.admission_s) as admission,
@@ -162,7 +163,7 @@ class Link:
                 self.problem = None
                 self.admitted.set()
             elif message.type is aiohttp.WSMsgType.CLOSE:
-                self._close_code = message.data
+                self.close_code = message.data
                 return f"it closed the connection with code {message.data} {message.extra!r}"
             else:
                 return "the connection was lost"
@@ -175,6 +176,7 @@ class Link:
                     async with asyncio.timeout(self._timing.report_s * random.uniform(0.9, 1.1)):
                         await self._report_due.wait()
                 await self._send_report(socket)
+                await asyncio.sleep(_REPORT_GAP_S)
 
     async def _send_report(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         self._report_due.clear()

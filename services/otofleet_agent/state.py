@@ -52,6 +52,7 @@ class Saved(Value):
     volume_db: VolumeDb = 0
     muted: bool = False
     program: ProgramName | Literal["auto"] = "auto"
+    play_returned: bool = False
     consent: Consent = Consent.NOTHING
     asked_consent: Consent | None = None
 
@@ -94,6 +95,10 @@ class DeviceState:
         self.usage: Usage | None = None
         self.scene: Scene | None = None
         self.fault: str | None = None
+
+    @property
+    def program(self) -> ProgramName:
+        return self.scene_program if self.saved.program == "auto" else self.saved.program
 
     def is_news(self, desired: Desired) -> bool:
         return (desired.epoch, desired.version) > (self.saved.epoch, self.saved.version)
@@ -167,6 +172,10 @@ class DeviceState:
             controls |= {"consent": consent, "asked_consent": None}
         self._keep(Saved.model_validate(dict(self.saved) | controls))
 
+    def forget_server(self) -> None:
+        """A new pairing may mean a new wearer, who has given no consent and must not get the old gains."""
+        self._keep(Saved(volume_db=min(self.saved.volume_db, 0.0), muted=self.saved.muted))
+
     def undo(self) -> bool:
         """Go back from the last new fitting or model. False if there is nothing to go back from."""
         return self._keep(_undone(self.saved))
@@ -185,7 +194,6 @@ class DeviceState:
         """Without consent to statistics this tells nothing of the wearer's surroundings or day."""
         saved = self.saved
         shares = saved.consent >= Consent.STATISTICS
-        by_scene = self.scene_program if shares else "quiet"
         return Reported(
             boot_id=self._boot_id,
             agent_version=AGENT_VERSION,
@@ -197,7 +205,7 @@ class DeviceState:
             model=saved.worn_model,
             model_undone=saved.model_undone,
             model_refused=saved.wanted_model if saved.model_refusal else None,
-            program=by_scene if saved.program == "auto" else saved.program,
+            program=self.program if shares or saved.program != "auto" else "quiet",
             automatic=saved.program == "auto",
             volume_db=saved.volume_db,
             muted=saved.muted,

@@ -7,12 +7,14 @@ import typer
 
 from otofleet.errors import InputError, OtofleetError
 from otofleet_cli.commands import (
+    agent,
     audiograms,
     audiology_models,
     backup,
     demo,
     denoise,
     denoiser_training,
+    hearing_aid,
     loadtest,
     serving,
     users,
@@ -41,6 +43,9 @@ def build_app() -> typer.Typer:
     app.command()(audiograms.classify)
     app.command()(audiograms.recommend)
     app.command()(audiograms.convert)
+    app.command()(hearing_aid.listen)
+    app.command()(hearing_aid.testbox)
+    app.add_typer(agent.app, name="agent")
     app.add_typer(train, name="train")
     app.add_typer(evaluate, name="evaluate")
     app.add_typer(users.app, name="user")

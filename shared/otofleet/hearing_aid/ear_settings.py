@@ -22,6 +22,7 @@ from otofleet.hearing_aid.compiled import Record, record
 from otofleet.hearing_aid.limiter import LIMITER_MARGIN_DB
 
 UNCALIBRATED_CEILING_DBFS = -20.0
+ASSUMED_FULL_SCALE_DB_SPL = 120.0
 
 EAR_SETTINGS = record(
     compressor=compressor.COMPRESSOR_SETTINGS,
@@ -32,14 +33,25 @@ EAR_SETTINGS = record(
     returned_delay_samples=int,
 )
 
-_NO_GAIN = EarFitting(
-    gain_db=((0.0,) * len(FREQUENCIES_HZ),) * len(LEVELS_DB_SPL),
-    max_output_db_spl=(100.0,) * len(FREQUENCIES_HZ),
-    ceiling_db_spl=100.0,
-)
+
+def _flat_ear(gain_db: float, ceiling_db_spl: float) -> EarFitting:
+    return EarFitting(
+        gain_db=((gain_db,) * len(FREQUENCIES_HZ),) * len(LEVELS_DB_SPL),
+        max_output_db_spl=(ceiling_db_spl,) * len(FREQUENCIES_HZ),
+        ceiling_db_spl=ceiling_db_spl,
+    )
+
+
+def flat_fitting(gain_db: float, ceiling_db_spl: float = DEVICE_CEILING_DB_SPL) -> Fitting:
+    """The same gain at every frequency and level, in both ears."""
+    ear = _flat_ear(gain_db, ceiling_db_spl)
+    return Fitting(left=ear, right=ear)
+
+
+_NO_GAIN = _flat_ear(0, ASSUMED_FULL_SCALE_DB_SPL + UNCALIBRATED_CEILING_DBFS)
 _UNCALIBRATED = EarCalibration(
-    microphone_full_scale_db_spl=_NO_GAIN.ceiling_db_spl - UNCALIBRATED_CEILING_DBFS,
-    receiver_full_scale_db_spl=_NO_GAIN.ceiling_db_spl - UNCALIBRATED_CEILING_DBFS,
+    microphone_full_scale_db_spl=ASSUMED_FULL_SCALE_DB_SPL,
+    receiver_full_scale_db_spl=ASSUMED_FULL_SCALE_DB_SPL,
 )
 
 

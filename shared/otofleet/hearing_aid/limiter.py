@@ -9,6 +9,7 @@ CEILING_WINDOW_MS = 10
 LIMITER_MARGIN_DB = 1.0
 
 _MARGIN = 10 ** (-LIMITER_MARGIN_DB / 20)
+_GUARD_MARGIN = 10 ** (-0.2 / 10)
 _CREST = 10 ** (10 / 20)
 _FAST, _SETTLE, _RECOVER = (1000 / SAMPLE_RATE_HZ / time_ms for time_ms in (3, 50, 100))
 _LONGEST_WINDOW = 1024
@@ -34,7 +35,7 @@ def limiter_gain(state: Record, sample: float, ceiling_power: float, most_amplit
 def guard(state: Record, sample: float, window: int, ceiling_power: float, most_amplitude: float) -> float:
     """Pass only as much of a sample as keeps the last `window` samples under the ceiling. NaN becomes 0."""
     others = state.total - state.energies[state.position]
-    room = min(0.999 * ceiling_power * window - others, 0.999 * most_amplitude * most_amplitude)
+    room = min(_GUARD_MARGIN * ceiling_power * window - others, 0.999 * most_amplitude * most_amplitude)
     if not sample * sample <= room:
         sample = np.sign(sample) * np.sqrt(room) if room > 0 and sample == sample else 0.0
     state.energies[state.position] = sample * sample
