@@ -62,7 +62,9 @@ def write_json(records: Iterator[Record]) -> None:
 
 
 def write_findings(records: Sequence[Record]) -> None:
-    rows = [("Id", "Ear", "Type", "Grade", "Shape", "Average dB HL", "Confidence", "Refer", "Flags")]
+    rows: list[tuple[str, ...]] = [
+        ("Id", "Ear", "Type", "Grade", "Shape", "Average dB HL", "Confidence", "Refer", "Flags")
+    ]
     rows += [
         (
             _name(record),

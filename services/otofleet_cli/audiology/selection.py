@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
+from itertools import pairwise
 from pathlib import Path
 
 from otofleet.audiogram_files import read_audiogram_file
@@ -30,9 +31,9 @@ def previous_tests(audiograms: Sequence[Audiogram], earlier_file: Path | None) -
     histories: defaultdict[str, list[Audiogram]] = defaultdict(list)
     for test in (*earlier, *audiograms):
         histories[test.id].append(test)
-    before = {}
+    before: dict[int, Audiogram] = {}
     for history in histories.values():
         if all(test.tested_on for test in history):
             history.sort(key=lambda test: test.tested_on or date.min)
-        before |= {id(test): last for last, test in zip(history, history[1:], strict=False)}
+        before |= {id(test): last for last, test in pairwise(history)}
     return [before.get(id(test)) for test in audiograms]

@@ -2,6 +2,8 @@
 
 import gc
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -21,6 +23,17 @@ _Model = Annotated[
 ]
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A large file becomes a million objects without cycles, which the collector would scan in vain."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_collection()
 def classify(
     file: _File,
     criteria: Annotated[
@@ -33,7 +46,6 @@ def classify(
     as_json: JsonFlag = False,
 ) -> None:
     """Give each ear its type of loss, grade, shape and referral flags."""
-    gc.disable()  # a large file is a million objects without cycles, and collecting would double the time
     from otofleet.audiology.curves import Ears
     from otofleet.classifying import Classifier
     from otofleet_cli.audiology import reports, selection
@@ -51,6 +63,7 @@ def classify(
         reports.write_findings(list(reports.identified(ears, findings)))
 
 
+@_without_collection()
 def recommend(
     file: _File,
     formula: Annotated[str, typer.Option(help="open, nal-r, nal-rp, fig6, pogo-ii or cambridge.")] = "open",
@@ -64,7 +77,6 @@ def recommend(
     as_json: JsonFlag = False,
 ) -> None:
     """Prescribe each ear's gains and maximum output, and name its fitting cluster."""
-    gc.disable()
     from otofleet.audiology.curves import Ears
     from otofleet.audiology.prescription import formula_named
     from otofleet.recommending import Recommender
@@ -82,6 +94,7 @@ def recommend(
     (reports.write_json if as_json else reports.write_fittings)(records)
 
 
+@_without_collection()
 def convert(
     file: _File,
     out: Annotated[Path, typer.Argument(help="A .csv file, or a .json file for a FHIR Bundle.")],
@@ -89,7 +102,6 @@ def convert(
     as_json: JsonFlag = False,
 ) -> None:
     """Write audiograms as the plain CSV or as FHIR."""
-    gc.disable()
     from otofleet.audiogram_files.export import to_csv, to_fhir
     from otofleet.files import write_atomically
     from otofleet_cli.audiology.selection import selected

@@ -24,7 +24,7 @@ _TREE_EARS = 50_000
 
 
 def simulated_clinic(ears: Ears, random: np.random.Generator) -> tuple[Curves, Curves, Indices]:
-    """Ears that meet the inclusion rules with simulated bone conduction, the real ears under them, and whose."""
+    """Simulated ears that meet the inclusion rules, the real ears under them, and whose they are."""
     rows = included(ears.curves)
     rows = random.choice(
         rows, min(EARS, len(rows)), replace=False, p=simulation.clinic_shares(ears.curves[rows])

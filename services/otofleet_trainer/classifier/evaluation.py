@@ -106,7 +106,7 @@ def _real_ears(classifier: Classifier, data: Path, seed: int) -> dict[str, Any]:
     if (path := yardstick(data, REAL_EARS_FILE)) is None:
         return {}
     curves = population(path).curves
-    complete = curves[~np.isnan(curves.air + curves.bone)[:, FOUR].any(axis=1)]
+    complete = curves[np.flatnonzero(~np.isnan(curves.air + curves.bone)[:, FOUR].any(axis=1))]
     return {"real_ears": score_model(classifier, complete, _DRAWS_PER_REAL_EAR, np.random.default_rng(seed))}
 
 

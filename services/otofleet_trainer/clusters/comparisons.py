@@ -1,9 +1,10 @@
 """The order of paired comparisons that leads most wearers to a preset that covers them."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from otofleet.audiology.clusters import MAX_COMPARISONS, rms_distances_db
-from otofleet.audiology.curves import Decibels, Indices
+from otofleet.audiology.curves import Decibels
 from otofleet.errors import InputError
 from otofleet_trainer.clusters.coverage import SCORED, covers
 
@@ -11,9 +12,11 @@ FIRST_AT_MOST_DB = 15.0
 LOUDER_BY_AT_MOST_DB = 6.0
 AUDIBLE_DB = 2.0
 
+_DOUBT_DB = 0.5
+
 
 def plan_comparisons(presets_db: Decibels, targets_db: Decibels) -> dict[str, tuple[int, int]]:
-    """A tree of pairs, for wearers who prefer the preset that is nearer to their target.
+    """A tree of pairs, for wearers who mostly prefer the preset that is nearer to their target.
 
     Loudness is the mean gain for 65 dB speech. The first pair is quiet, and no later preset is much louder
     than one that the wearer has just preferred. `presets_db` go from the quietest to the loudest.
@@ -21,26 +24,30 @@ def plan_comparisons(presets_db: Decibels, targets_db: Decibels) -> dict[str, tu
     scored_db = presets_db[:, SCORED]
     loudness_db = scored_db.mean(axis=1)
     distances_db = rms_distances_db(targets_db[:, SCORED], scored_db)
-    covered = covers(presets_db, targets_db).T
-    pairs = np.argwhere(np.triu(rms_distances_db(scored_db, scored_db) >= AUDIBLE_DB))
+    a, b = np.argwhere(np.triu(rms_distances_db(scored_db, scored_db) >= AUDIBLE_DB)).T
+    prefers_a = ndtr((distances_db[:, b] - distances_db[:, a]) / (np.sqrt(2) * _DOUBT_DB))
+
+    def expected(outcomes: Decibels) -> Decibels:
+        """(ears, pairs), from the (ears, presets) outcome of each preset."""
+        result: Decibels = prefers_a * outcomes[:, a] + (1 - prefers_a) * outcomes[:, b]
+        return result
+
+    errors = expected(distances_db**2)
+    # The last answer is the choice, so there coverage counts, and distance only breaks ties.
+    misses = expected((~covers(presets_db, targets_db).T).astype(float)) + errors / 100
     plan = {}
 
-    def split(path: str, ears: Indices, winner: int | None) -> None:
-        loudest_db = FIRST_AT_MOST_DB if winner is None else loudness_db[winner] + LOUDER_BY_AT_MOST_DB
-        a, b = pairs[loudness_db[pairs[:, 1]] <= loudest_db].T
-        if len(path) == MAX_COMPARISONS or not len(a) or not len(ears):
+    def split(path: str, chances: Decibels, loudest_db: float) -> None:
+        """`chances` are how likely each wearer is to have given the answers in `path`."""
+        allowed = np.flatnonzero(loudness_db[b] <= loudest_db)
+        if len(path) == MAX_COMPARISONS or not len(allowed):
             return
-        errors, fits = distances_db[ears] ** 2, covered[ears]
-        costs = np.minimum(errors[:, a], errors[:, b]).mean(axis=0)
-        if len(path) == MAX_COMPARISONS - 1:
-            # The last answer is the choice, so here coverage counts, and distance only breaks ties.
-            costs = costs / 100 - np.where(errors[:, a] <= errors[:, b], fits[:, a], fits[:, b]).mean(axis=0)
-        first, second = plan[path] = int(a[costs.argmin()]), int(b[costs.argmin()])
-        prefers_first = errors[:, first] <= errors[:, second]
-        split(path + "a", ears[prefers_first], first)
-        split(path + "b", ears[~prefers_first], second)
+        pair = allowed[(chances @ (misses if len(path) == MAX_COMPARISONS - 1 else errors))[allowed].argmin()]
+        plan[path] = int(a[pair]), int(b[pair])
+        split(path + "a", chances * prefers_a[:, pair], loudness_db[a[pair]] + LOUDER_BY_AT_MOST_DB)
+        split(path + "b", chances * (1 - prefers_a[:, pair]), loudness_db[b[pair]] + LOUDER_BY_AT_MOST_DB)
 
-    split("", np.arange(len(targets_db)), None)
+    split("", np.ones(len(targets_db)), FIRST_AT_MOST_DB)
     if not plan:
         raise InputError(
             "the ears are too alike, or too impaired, to give two quiet presets that sound different"

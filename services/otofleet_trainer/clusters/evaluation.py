@@ -40,6 +40,7 @@ def evaluate(
     on_part(3)
     if path := yardstick(data, "ohhr_air_bone.csv"):
         scores["coverage"]["error_at_250_hz"] = yardsticks.error_of_holding_500_hz(path)
+        scores["discomfort_below_predicted_limit"] = yardsticks.discomfort_below_prediction(path)
     if path := yardstick(data, "nalnl2_rear_iowa.csv"):
         scores["coverage_of_real_targets"] = yardsticks.coverage_of_real_targets(path, seed)
     if path := yardstick(data, "nalnl2_bisgaard.csv"):

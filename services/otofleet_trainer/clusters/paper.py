@@ -97,7 +97,7 @@ def covariate_study(sample: Ears, seed: int) -> dict[str, Any]:
             replace(sample, audiograms=[a.model_copy(update=details) for a in sample.audiograms])
         )
         labels, distances = (
-            k_means(points, CLASSES, np.random.default_rng(seed))[1],
+            k_means(points, CLASSES, np.random.default_rng(seed), starts=5)[1],
             pairwise_distances(points),
         )
         runs[values] = points[:, :GAINS], labels

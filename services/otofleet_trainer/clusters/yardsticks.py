@@ -1,4 +1,4 @@
-"""Comparisons with outside data that nothing is trained on: licensed targets, and real low frequencies."""
+"""Comparisons with outside data that nothing is trained on: licensed targets, and real clinic ears."""
 
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from sklearn.model_selection import RepeatedKFold
 
 from otofleet.audiology.curves import GRID_HZ
 from otofleet.audiology.fitting import FREQUENCIES_HZ, LEVELS_DB_SPL
+from otofleet.audiology.max_output import predicted_limit_db_hl
 from otofleet.audiology.prescription import FORMULAS, prescribe
 from otofleet.audiology.standard import standard_audiogram
 from otofleet_trainer.audiogram_data import population
@@ -39,7 +40,7 @@ def distance_from_targets(path: Path) -> dict[str, Any]:
 
 
 def coverage_of_real_targets(path: Path, seed: int) -> dict[str, Any]:
-    """Both methods on listeners' real-ear targets for 65 dB speech, in five-fold cross-validation, four times."""
+    """Both methods on real-ear targets for 65 dB speech, in five-fold cross-validation repeated 4 times."""
     targets_db = pd.read_csv(path)[[f"rear65_{hz}" for hz in (250, 500, 1000, 2000, 3000, 4000)]].to_numpy(
         float
     )
@@ -65,3 +66,12 @@ def error_of_holding_500_hz(path: Path) -> dict[str, float]:
     air_db_hl = curves.air[(curves.average_db_hl >= 25) & (curves.average_db_hl <= 55)]
     errors_db = air_db_hl[:, GRID_HZ.index(250)] - air_db_hl[:, GRID_HZ.index(500)]
     return {"mean_db": float(np.nanmean(errors_db)), "sd_db": float(np.nanstd(errors_db))}
+
+
+def discomfort_below_prediction(path: Path) -> float:
+    """The share of measured discomfort levels that lie under the limit predicted without them."""
+    curves = population(path).curves
+    measured = ~np.isnan(curves.uncomfortable)
+    return float(
+        (curves.uncomfortable < predicted_limit_db_hl(curves, np.zeros_like(curves.air)))[measured].mean()
+    )

@@ -84,7 +84,7 @@ def _read_workbook(content: bytes) -> list[Audiogram]:
     audiograms = []
     for title, rows in workbook_sheets(content).items():
         with located(f"sheet {quoted(title)}"), suppress(NoHeaderError):
-            audiograms += read_table(rows)
+            audiograms += read_table(rows, sheet=title)
     return audiograms
 
 

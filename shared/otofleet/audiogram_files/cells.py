@@ -1,6 +1,7 @@
 """Single values as people type them. Each parser raises InputError with the cause; its caller adds where."""
 
 import re
+from collections.abc import Iterable
 from datetime import date
 from functools import lru_cache
 from typing import Literal
@@ -24,7 +25,7 @@ _NOT_TESTED = {
     "cnt",
     "not tested",
 }
-_NUMBER = r"[+-]?\d{1,10}(?:[.,]\d{1,17})?"
+_NUMBER = r"[+-]?\d{1,10}(?:[.,]\d{1,17})?(?:e[+-]?\d\d?)?"
 _NO_RESPONSE = r"nr|n/r|n\.r\.?|no response|>|\+|↓"
 _THRESHOLD = re.compile(
     rf"(?P<before>nr|>)? ?(?P<level>{_NUMBER})? ?(?:db ?(?:hl)?)? ?(?P<masked>m|masked)? ?"
@@ -121,7 +122,14 @@ def parse_age(text: str) -> float | None:
     return parse_number(text, 0, 125, "years")
 
 
-def parse_date(text: str) -> date | None:
+def day_comes_first(texts: Iterable[str]) -> bool | None:
+    """What dates such as 25/03/2024 show of a whole column, if they agree."""
+    matches = filter(None, (re.match(r"\s*(\d\d?)[-/](\d\d?)[-/]", text) for text in texts))
+    orders = {int(match[1]) > 12 for match in matches if max(int(match[1]), int(match[2])) > 12}
+    return orders.pop() if len(orders) == 1 else None
+
+
+def parse_date(text: str, day_first: bool | None = None) -> date | None:
     """A date whose day and month cannot be mistaken for each other. Dots mean that the day comes first."""
     if is_blank(text):
         return None
@@ -130,9 +138,9 @@ def parse_date(text: str) -> date | None:
         year, month, day = (int(part) for part in match.groups() if part)
     elif match := re.fullmatch(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})", words):
         day, month, year = int(match[1]), int(match[3]), int(match[4])
-        if match[2] != "." and day != month and max(day, month) <= 12:
+        if match[2] != "." and day_first is None and day != month and max(day, month) <= 12:
             raise InputError(f"the date {quoted(text)} could be day or month first: write it as YYYY-MM-DD")
-        if month > 12:
+        if month > 12 or (match[2] != "." and day_first is False):
             day, month = month, day
     elif match := re.fullmatch(rf"(\d\d?)?\W*({'|'.join(_MONTHS)})[a-z]*\W*(?:(\d\d?)\W+)?(\d{{4}})", words):
         day, month, year = int(match[1] or match[3] or 0), _MONTHS.index(match[2]) + 1, int(match[4])

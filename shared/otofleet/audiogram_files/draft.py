@@ -31,7 +31,7 @@ def located(place: str) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        raise InputError(f"{place}: {first_problem(error)}") from None
+        raise InputError(f"{place}: {repr(first_problem(error)[-200:])[1:-1]}") from None
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,12 +26,17 @@ def _curves(ear: Ear) -> dict[str, dict[int, Threshold]]:
 
 
 def to_csv(audiograms: Sequence[Audiogram]) -> str:
-    rows, points = [], set()
+    """Tests that share an id and a date are numbered, as their rows would otherwise read as one test."""
+    rows, points, seen = [], set(), Counter[object]()
     for number, audiogram in enumerate(audiograms, start=1):
+        name = audiogram.id.strip() or str(number)
+        seen[name, audiogram.tested_on] += 1
+        if (count := seen[name, audiogram.tested_on]) > 1:
+            name = f"{name} ({count})"
         for side, ear in audiogram.ears().items():
             row = {
                 # The apostrophe keeps a spreadsheet from running an id as a formula.
-                "id": re.sub(r"^(?='*[-=+@])", "'", audiogram.id.strip()) or number,
+                "id": re.sub(r"^(?='*[-=+@])", "'", name),
                 "ear": side,
                 "tested_on": audiogram.tested_on,
                 "age": None if audiogram.age_years is None else f"{audiogram.age_years:g}",
@@ -43,7 +49,10 @@ def to_csv(audiograms: Sequence[Audiogram]) -> str:
                 row |= {f"{curve}_{hz}": format_threshold(point) for hz, point in thresholds.items()}
             rows.append(row)
     text = io.StringIO()
-    writer = csv.DictWriter(text, [*_DETAILS, *(f"{curve}_{hz}" for curve, hz in sorted(points))])
+    names = [*_DETAILS, *(f"{curve}_{hz}" for curve, hz in sorted(points))]
+    # An id with another separator is quoted, so that no spreadsheet splits it into a cell that is a formula.
+    splittable = any(re.search(r"[;\t|]", str(row["id"])) for row in rows)
+    writer = csv.DictWriter(text, names, quoting=csv.QUOTE_ALL if splittable else csv.QUOTE_MINIMAL)
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()

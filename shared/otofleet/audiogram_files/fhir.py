@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, TypeAlias
 
 from otofleet.audiogram_files import loinc
@@ -14,6 +15,7 @@ from otofleet.errors import InputError
 Resource: TypeAlias = dict[str, Any]
 
 _DECIBELS = {"db", "dbhl", "db{hl}", "db[hl]", "db(hl)", "decibel", "decibels"}
+_METHOD_WORDS = {"air", "bone", "masked", "not", "aided"}
 _VOID = ("entered-in-error", "cancelled")
 
 
@@ -80,30 +82,33 @@ class _Reader:
             parent = self._parents.get(id(observation), {})
             if observation.get("status") not in _VOID and parent.get("status") not in _VOID:
                 with located(f"Observation {quoted(observation.get('id', number))}"):
-                    for part in (observation, *observation.get("component", ())):
-                        self._read(part, observation, parent)
+                    self._read(observation, parent)
         return list(self._drafts.values())
 
     def _find(self, reference: Resource) -> Resource | None:
         target = reference.get("reference", "")
         return self._by_reference.get(target) or self._by_reference.get("/".join(target.split("/")[-2:]))
 
-    def _read(self, part: Resource, observation: Resource, parent: Resource) -> None:
-        concept = part.get("code", {})
-        if (point := _point(concept)) is None:
-            details = [loinc.DETAILS[code] for code in _codes(concept) if code in loinc.DETAILS]
-            if details and _panel(observation):
-                value = part.get("valueBoolean", part.get("valueQuantity", {}).get("value"))
-                self._draft(observation, parent).note(details[0], value)
-            return
-        words = _words(concept, observation.get("method", {}), parent.get("method", {}))
-        curves = {_panel(observation), _panel(parent), *({"air", "bone"} & words)} - {None}
-        if len(curves) > 1:
-            raise InputError("its panel and its method disagree on air or bone conduction")
-        masked = "masked" in words and "not" not in words
-        if "aided" not in words and (threshold := _threshold(part, masked)):
-            curve = _panel(observation) or _panel(parent) or ("bone" if "bone" in words else "air")
-            self._draft(observation, parent).add(point[0], curve, point[1], threshold)
+    def _read(self, observation: Resource, parent: Resource) -> None:
+        panels = {panel for panel in (_panel(observation), _panel(parent)) if panel}
+        method = _words(observation.get("method", {}), parent.get("method", {})) & _METHOD_WORDS
+        draft = cache(lambda: self._draft(observation, parent))
+        for part in (observation, *observation.get("component", ())):
+            concept = part.get("code", {})
+            if (point := _point(concept)) is None:
+                details = [loinc.DETAILS[code] for code in _codes(concept) if code in loinc.DETAILS]
+                if details and panels:
+                    draft().note(
+                        details[0], part.get("valueBoolean", part.get("valueQuantity", {}).get("value"))
+                    )
+                continue
+            words = method | _words(concept)
+            curves = panels | {curve for curve in loinc.PANELS.values() if curve in words}
+            if len(curves) > 1:
+                raise InputError("its panel and its method disagree on air or bone conduction")
+            masked = "masked" in words and "not" not in words
+            if "aided" not in words and (threshold := _threshold(part, masked)):
+                draft().add(point[0], next(iter(curves), "air"), point[1], threshold)
 
     def _draft(self, observation: Resource, parent: Resource) -> Draft:
         known = parent | observation

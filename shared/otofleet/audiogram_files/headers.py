@@ -28,9 +28,9 @@ _FIELDS = {
 }
 FIELD_SPELLINGS = {field: spellings.split() for field, spellings in _FIELDS.items()}
 
-CURVE_WORDS: dict[str, Curve] = {
-    **dict.fromkeys(("air", "ac", "a", "ll"), "air"),
-    **dict.fromkeys(("bone", "bc", "b", "kl"), "bone"),
+_CURVE_WORDS: dict[str, Curve] = {
+    **dict.fromkeys(("air", "ac", "ll"), "air"),
+    **dict.fromkeys(("bone", "bc", "kl"), "bone"),
     **dict.fromkeys(("ucl", "ull", "ldl", "uncomfortable"), "uncomfortable_db_hl"),
 }
 _SIDE_WORDS: dict[str, Side] = {
@@ -69,7 +69,7 @@ _OTHER_MEASURES = {
 }
 _OTHER_MEASURES |= {"reflex", "art", "oae", "dpoae", "tymp", "target", "pta", "average", "avg", "mean"}
 _AUDIOMETRIC_HZ = {125, 250, 500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 8000}
-_FREQUENCY = re.compile(r"(\d+)k(\d)(?!\d)|(\d+(?:[.,]\d+)?)[ _]?(k(?:hz|(?![a-z]{2})))?")
+_FREQUENCY = re.compile(r"(\d+)k(\d)(?!\d)|(\d+(?:[.,]\d+)?|(?<!\w)\.\d+(?= ?k))[ _]?(k(?:hz|(?![a-z]{2})))?")
 
 
 class Point(NamedTuple):
@@ -96,10 +96,14 @@ def words_of(name: str) -> list[str]:
     ]
 
 
+def curves_in(name: str) -> set[Curve]:
+    return {_CURVE_WORDS[word] for word in words_of(name) if word in _CURVE_WORDS}
+
+
 def names_a_group(name: str) -> bool:
     """Whether a cell above the header names an ear or a curve, as in a table with two header rows."""
     words = set(words_of(name)) - _FILLERS - _MASKED_WORDS
-    return bool(words) and words <= _SIDE_WORDS.keys() | CURVE_WORDS.keys() and not re.search(r"\d", name)
+    return bool(words) and words <= _SIDE_WORDS.keys() | _CURVE_WORDS.keys() and not re.search(r"\d", name)
 
 
 def frequency_in(name: str) -> tuple[int, str] | None:
@@ -123,8 +127,8 @@ def point_named(name: str) -> Point | None:
     hz, rest = found
     words = set(words_of(rest)) - _FILLERS
     sides = {_SIDE_WORDS[word] for word in words if word in _SIDE_WORDS}
-    curves = {CURVE_WORDS[word] for word in words if word in CURVE_WORDS}
-    unknown = words - _SIDE_WORDS.keys() - CURVE_WORDS.keys() - _MASKED_WORDS
+    curves = curves_in(rest)
+    unknown = words - _SIDE_WORDS.keys() - _CURVE_WORDS.keys() - _MASKED_WORDS
     if words & _OTHER_MEASURES or (unknown and hz not in _AUDIOMETRIC_HZ):
         return None
     if unknown or len(sides) > 1 or len(curves) > 1:

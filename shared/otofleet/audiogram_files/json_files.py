@@ -7,7 +7,7 @@ from typing import Any
 from otofleet.audiogram_files.cells import quoted
 from otofleet.audiogram_files.draft import Draft, located
 from otofleet.audiogram_files.fhir import read_fhir
-from otofleet.audiogram_files.table import MAX_COLUMNS, read_table
+from otofleet.audiogram_files.table import MAX_CELLS, MAX_COLUMNS, read_table
 from otofleet.audiology.audiogram import Audiogram
 from otofleet.errors import InputError
 
@@ -26,8 +26,8 @@ def read_json(text: str) -> list[Audiogram] | list[Draft]:
         return audiograms
     flat = [dict(_flattened(record, "")) for record in records]
     names = list(dict.fromkeys(name for record in flat for name in record))
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"there are more than {MAX_COLUMNS} different keys")
+    if len(names) > MAX_COLUMNS or len(names) * len(flat) > MAX_CELLS:
+        raise InputError(f"there are more than {MAX_COLUMNS} different keys, or {MAX_CELLS:,} cells")
     rows = ((number, [record.get(name, "") for name in names]) for number, record in enumerate(flat, start=1))
     return read_table([(0, names), *rows], unit="record")
 

@@ -2,20 +2,23 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
 
 from bs4.dammit import UnicodeDammit
 
-from otofleet.audiogram_files.table import HEADER_WITHIN_ROWS, MAX_COLUMNS, Row
+from otofleet.audiogram_files.table import HEADER_WITHIN_ROWS, MAX_CELLS, MAX_COLUMNS, Row
 from otofleet.errors import InputError
 
 MAX_UNPACKED_BYTES = 128 * 1024 * 1024
-MAX_ROWS = 1_048_576
 ZIP_SIGNATURE = b"PK\x03\x04"
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = "\t;|,"
+_UNCALCULATED = re.compile(
+    rb'<c (?![^>]{0,80}t="str")[^>]{0,80}><f[^>]{0,200}>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
 
 
 def decoded(content: bytes) -> str:
@@ -26,14 +29,14 @@ def decoded(content: bytes) -> str:
 
 
 def csv_rows(text: str) -> Iterator[Row]:
-    """The separator is the one that splits a line most, as it does the header."""
-    lines = text[:100_000].splitlines()[:HEADER_WITHIN_ROWS]
-    separator = max(_SEPARATORS, key=lambda mark: max((line.count(mark) for line in lines), default=0))
+    """The separator is the one that splits the first lines most, not counting what is in quotes."""
+    lines = re.sub(r'"[^"]*"', "", text[:100_000]).splitlines()[:HEADER_WITHIN_ROWS]
+    separator = max(_SEPARATORS, key=lambda mark: sum(line.count(mark) for line in lines))
     stream = io.StringIO(text, newline="")
     if not any(separator in line for line in lines):
         yield from enumerate((line.split() for line in stream), start=1)
         return
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             yield reader.line_num, row
@@ -46,11 +49,7 @@ def workbook_sheets(content: bytes) -> dict[str, list[Row]]:
     import openpyxl  # takes a fifth of a second, which other formats need not wait for
 
     try:
-        if (
-            sum(item.file_size for item in zipfile.ZipFile(io.BytesIO(content)).infolist())
-            > MAX_UNPACKED_BYTES
-        ):
-            raise InputError(f"the workbook unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
+        _check_parts(zipfile.ZipFile(io.BytesIO(content)))
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             sheets = {}
@@ -65,12 +64,20 @@ def workbook_sheets(content: bytes) -> dict[str, list[Row]]:
         raise InputError("it is not a readable .xlsx workbook") from error
 
 
+def _check_parts(archive: zipfile.ZipFile) -> None:
+    if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise InputError(f"the workbook unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
+    # openpyxl gives a formula without a stored result as an empty cell, which would read as not tested.
+    if any(_UNCALCULATED.search(archive.read(name)) for name in archive.namelist() if "worksheets/" in name):
+        raise InputError("a formula has no result: open the workbook in a spreadsheet and save it")
+
+
 def _rows(values: Iterator[tuple[object, ...]]) -> list[Row]:
     rows: list[tuple[int, list[str]]] = []
     width = 0
     for number, row in enumerate(values, start=1):
-        if number > MAX_ROWS or any(value is not None for value in row[MAX_COLUMNS:]):
-            raise InputError(f"a sheet has more than {MAX_ROWS:,} rows or {MAX_COLUMNS} columns")
+        if number * max(width, len(row), 10) > MAX_CELLS or any(v is not None for v in row[MAX_COLUMNS:]):
+            raise InputError(f"a sheet has more than {MAX_CELLS:,} cells or {MAX_COLUMNS} columns")
         texts = ["" if value is None else str(value) for value in row[:MAX_COLUMNS]]
         while texts and not texts[-1]:
             texts.pop()

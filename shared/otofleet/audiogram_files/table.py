@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 from otofleet.audiogram_files import cells
 from otofleet.audiogram_files.draft import Curve, Draft, located, parse_frequency
 from otofleet.audiogram_files.headers import (
-    CURVE_WORDS,
     FIELD_SPELLINGS,
     Point,
+    curves_in,
     frequency_in,
     names_a_group,
     point_named,
@@ -26,12 +26,12 @@ Row: TypeAlias = tuple[int, Sequence[str]]
 
 HEADER_WITHIN_ROWS = 30
 MAX_COLUMNS = 1000
+MAX_CELLS = 20_000_000
 MAX_AUDIOGRAMS = 200_000
 
 _MISSING_CODE = "99"
 _DETAILS: dict[str, Callable[[str], Any]] = {
     "age_years": lru_cache(256)(cells.parse_age),
-    "born_on": cells.parse_date,
     "sex": lru_cache(16)(cells.parse_sex),
     "experienced": lru_cache(16)(cells.parse_answer),
     "tonal_language": lru_cache(16)(cells.parse_answer),
@@ -72,10 +72,14 @@ class Layout:
         )
 
 
-def read_table(rows: Iterable[Row], unit: str = "row") -> list[Audiogram]:
+def read_table(rows: Iterable[Row], unit: str = "row", sheet: str = "") -> list[Audiogram]:
+    """A `sheet` whose name says bone conduction or discomfort holds that, whatever its columns leave open."""
     rows = iter(rows)
-    layout = _find_header(islice(rows, HEADER_WITHIN_ROWS), unit)
-    reader = _Reader(layout)
+    layout = _find_header(islice(rows, HEADER_WITHIN_ROWS), unit, sheet)
+    dates_at = [layout.fields[field] for field in ("tested_on", "born_on") if field in layout.fields]
+    rows = list(rows) if dates_at else rows
+    dates = (row[at] for at in dates_at for _, row in rows if at < len(row))
+    reader = _Reader(layout, cells.day_comes_first(dates))
     for number, row in rows:
         if "".join(row).strip() and row != layout.names:
             try:
@@ -91,20 +95,29 @@ def read_table(rows: Iterable[Row], unit: str = "row") -> list[Audiogram]:
     return audiograms
 
 
-def _find_header(rows: Iterable[Row], unit: str) -> Layout:
+def _find_header(rows: Iterable[Row], unit: str, sheet: str) -> Layout:
     above: list[Sequence[str]] = []
     for number, row in rows:
-        # A title is one cell, and may well hold a number that looks like a frequency.
-        if sum(bool(cell.strip()) for cell in row) > 1 or re.fullmatch(r"\w+_\d+", "".join(row)):
+        if not _is_title(row):
             with located(f"{unit} {number}"):
-                layout = Layout(_under_groups(row, above))
+                layout = Layout(_under_groups(row, above, sheet))
             if layout.is_header():
                 return layout
         above.append(row)
     raise NoHeaderError("no header names any thresholds: expected columns like id, ear, air_500, bone_500")
 
 
-def _under_groups(names: Sequence[str], above: Sequence[Sequence[str]]) -> list[str]:
+def _is_title(row: Sequence[str]) -> bool:
+    """A title, even if a comma splits it, may hold a number that looks like a frequency."""
+    filled = [cell for cell in row if cell.strip()]
+    if len(filled) > 3 or any(
+        squeezed(cell) in names for cell in filled for names in FIELD_SPELLINGS.values()
+    ):
+        return False
+    return not any(names_a_group(found[1]) for cell in filled if (found := frequency_in(cell)))
+
+
+def _under_groups(names: Sequence[str], above: Sequence[Sequence[str]], sheet: str) -> list[str]:
     """Join each name to the merged cells over it, such as `Right ear` over `Air` over `500`."""
     names = list(names)
     for row in reversed(above):
@@ -115,12 +128,15 @@ def _under_groups(names: Sequence[str], above: Sequence[Sequence[str]]) -> list[
             cell = row[at].strip() if at < len(row) else ""
             group = cell if names_a_group(cell) else "" if cell else group
             names[at] = f"{group} {name}" if re.search(r"\d", name) else name or cell
+    if len(curves := curves_in(sheet)) == 1 and "air" not in curves:
+        word = "bone" if "bone" in curves else "ucl"
+        names = [f"{word} {name}" if frequency_in(name) and not curves_in(name) else name for name in names]
     return names
 
 
 class _Reader:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, day_first: bool | None) -> None:
+        self._layout, self._day_first = layout, day_first
         self._width = max([*layout.points, *layout.fields.values()]) + 1
         self.drafts: dict[tuple[object, ...], tuple[Draft, int]] = {}
 
@@ -135,6 +151,8 @@ class _Reader:
         for field, parse in _DETAILS.items():
             if field in fields:
                 draft.note(field, parse(fields[field]))
+        if "born_on" in fields:
+            draft.note("born_on", cells.parse_date(fields["born_on"], self._day_first))
         side = cells.parse_side(fields["ear"]) if fields.get("ear") and self._needs_side() else None
         curve, masked = self._conduction(fields)
         if layout.row_per_point:
@@ -175,7 +193,7 @@ class _Reader:
             raise InputError("the id is empty")
         if not name and not self._needs_side():
             name = str(len(self.drafts) + 1)
-        tested_on = cells.parse_date(fields["tested_on"]) if "tested_on" in fields else None
+        tested_on = cells.parse_date(fields["tested_on"], self._day_first) if "tested_on" in fields else None
         if (name, tested_on) not in self.drafts:
             if len(self.drafts) >= MAX_AUDIOGRAMS:
                 raise InputError(f"there are more than {MAX_AUDIOGRAMS:,} audiograms: split the file")
@@ -189,7 +207,7 @@ class _Reader:
         if "conduction" not in fields or (points and all(point.curve for point in points)):
             return None, masked
         words = words_of(fields["conduction"])
-        curves = {CURVE_WORDS[word] for word in words if word in CURVE_WORDS}
+        curves = curves_in(fields["conduction"])
         if len(curves) != 1 or "aided" in words:
             raise InputError(f"the conduction is {cells.quoted(fields['conduction'])}, not air, bone or ucl")
         return curves.pop(), masked or "masked" in words

@@ -16,6 +16,7 @@ from otofleet.audiology.fitting import FREQUENCIES_HZ, LEVELS_DB_SPL, EarFitting
 from otofleet.errors import InputError
 
 _LEVEL_NAMES = {"level", "leveldbspl", "speechlevel", "input", "inputlevel", "inputdbspl"}
+_IMPLAUSIBLE_DB = 30
 _GAIN_WORDS = {"gain", "ig", "reig", "insertion", "target", "hz", "db"}
 
 
@@ -85,4 +86,6 @@ def _with_gains(base: Fitting, side: Side, levels: dict[float, Decibels]) -> Ear
     known_db_spl = sorted(levels)
     by_frequency = np.array([levels[level] for level in known_db_spl]).T
     gain_db = np.array([np.interp(LEVELS_DB_SPL, known_db_spl, gains_db) for gains_db in by_frequency]).T
+    if (gain_db - ear.gain_db).mean() > _IMPLAUSIBLE_DB:
+        raise InputError(f"the {side} ear's targets look like output levels: export insertion gain (REIG)")
     return EarFitting.model_validate(ear.model_dump() | {"gain_db": gain_db.round(2).tolist()})

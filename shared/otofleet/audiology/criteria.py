@@ -1,4 +1,4 @@
-"""The written criteria for the type of a hearing loss (Kassjański and others, 2024; WHO, 2021)."""
+"""The written criteria for the type of a hearing loss, from the Gdańsk Bi-LSTM paper and the WHO (2021)."""
 
 from typing import Literal, TypeAlias
 

@@ -10,19 +10,26 @@ from otofleet.audiology.standard import FREE_FIELD_THRESHOLD_DB_SPL
 _PREDICTION_MARGIN_DB = 15
 _MEASUREMENT_MARGIN_DB = 3
 _QUIETEST_DB_SPL = 60
+# Loud sounds depend less on frequency than the threshold does, so its rise at both ends is mostly left out.
+_TO_DB_SPL = np.minimum(FREE_FIELD_THRESHOLD_DB_SPL, 6)
 _BANDS = columns(FREQUENCIES_HZ)
 _SPEECH_BANDS = slice(FREQUENCIES_HZ.index(500), FREQUENCIES_HZ.index(4000) + 1)
 
 
+def predicted_limit_db_hl(curves: Curves, gap_db: Decibels) -> Decibels:
+    """From the discomfort levels of Pascoe (1988), raised by a quarter of any air-bone gap."""
+    return 100 + 0.5 * np.maximum(curves.full_air - 40, 0) + 0.25 * gap_db - _PREDICTION_MARGIN_DB
+
+
 def max_output_db_spl(curves: Curves, gap_db: Decibels) -> Decibels:
-    """Free-field levels as (ears, FREQUENCIES_HZ). The prediction is from Pascoe (1988)."""
-    limit_db_hl = 100 + 0.5 * np.maximum(curves.full_air - 40, 0) + 0.25 * gap_db - _PREDICTION_MARGIN_DB
+    """Free-field levels as (ears, FREQUENCIES_HZ)."""
+    limit_db_hl = predicted_limit_db_hl(curves, gap_db)
     rows = ~np.isnan(curves.uncomfortable).all(axis=1)
     known = ~np.isnan(curves.uncomfortable[rows])
     inside = np.maximum.accumulate(known, axis=1) & np.maximum.accumulate(known[:, ::-1], axis=1)[:, ::-1]
     measured_db_hl = filled(curves.uncomfortable[rows]) - _MEASUREMENT_MARGIN_DB
     limit_db_hl[rows] = np.where(inside, measured_db_hl, np.minimum(measured_db_hl, limit_db_hl[rows]))
-    limit_db_spl: Decibels = limit_db_hl[:, _BANDS] + FREE_FIELD_THRESHOLD_DB_SPL
+    limit_db_spl: Decibels = limit_db_hl[:, _BANDS] + _TO_DB_SPL
     return limit_db_spl.clip(_QUIETEST_DB_SPL, DEVICE_CEILING_DB_SPL)
 
 

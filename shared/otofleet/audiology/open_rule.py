@@ -89,8 +89,9 @@ def open_gains_db(air_db_hl: Decibels, gap_db: Decibels, wearers: Wearers) -> De
     gains_db = np.empty((len(air_db_hl), len(LEVELS_DB_SPL), len(GRID_HZ)))
     for row, level_db_spl in enumerate(LEVELS_DB_SPL):
         change_db = fig6(loss_db_hl, level_db_spl) - _two_aids_db(wearers, level_db_spl) - fig6_medium_db
-        limit_db = steepest * abs(level_db_spl - 65)
-        gains_db[:, row] = (medium_db + change_db.clip(-limit_db, limit_db)).clip(0, most_db) + 0.75 * gap_db
+        limit_db = steepest * (65 - level_db_spl)
+        change_db = change_db.clip(np.minimum(limit_db, 0), np.maximum(limit_db, 0))
+        gains_db[:, row] = (medium_db + change_db).clip(0, most_db) + 0.75 * gap_db
     return gains_db
 
 
