@@ -1,5 +1,6 @@
 """The entry point, which gathers the commands and turns failures into exit codes."""
 
+import io
 import os
 import sys
 
@@ -57,6 +58,8 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # Batches are small and processes many, so BLAS threads would only spin against each other.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()()
     except (OtofleetError, OSError) as error:

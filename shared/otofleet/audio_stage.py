@@ -50,7 +50,7 @@ class AudioStage:
     async def _deliver(self, records: list[Record]) -> None:
         """Work on the event loop, a few milliseconds at a time: a thread would cost more than it frees."""
         for partition, batches in self._decode(records).items():
-            headers = np.concatenate([batch.headers for batch in batches], dtype=batches[0].headers.dtype)
+            headers = np.concatenate([batch.headers for batch in batches])
             rows = batches[0].rows if len(batches) == 1 else np.concatenate([batch.rows for batch in batches])
             for start in range(0, len(headers), _SLICE_CHUNKS):
                 part = slice(start, start + _SLICE_CHUNKS)
@@ -61,9 +61,11 @@ class AudioStage:
         batches = defaultdict(list)
         for record in records:
             try:
-                batches[record.partition].append(decode_batch(record.value, self._kind))
+                batch = decode_batch(record.value, self._kind)
             except InputError as error:
                 self._context.send(*self._context.set_aside(self._source, record, error))
+            else:
+                batches[record.partition].append(batch)
         return batches
 
     def _work(self, batch: Batch, partition: int) -> None:
