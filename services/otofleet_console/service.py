@@ -120,11 +120,26 @@ class _Service:
             _log.warning("nobody can sign in yet; run: otofleet user add NAME --role admin")
         self._context.ready.set()
 
+    async def probe(self) -> None:
+        """The console is ready only while its database answers."""
+        await self._context.ready.wait()
+        while True:
+            try:
+                await asyncio.to_thread(self._database.probe)
+                self._context.ready.set()
+            except UnavailableError:
+                self._context.ready.clear()
+            await asyncio.sleep(TICK_S)
+
     async def repeat(self, interval_s: float, work: Callable[[], None]) -> None:
         await self._context.ready.wait()
         while True:
-            with suppress(UnavailableError):
+            try:
                 await asyncio.to_thread(work)
+            except UnavailableError:
+                pass
+            except Exception:  # in `otofleet up`, ending the process would end every device's stream too
+                _log.exception("a periodic task failed")
             await asyncio.sleep(interval_s)
 
 
@@ -150,7 +165,7 @@ def build(context: Context) -> None:
     context.loops += [
         serve,
         service.open,
-        partial(service.repeat, TICK_S, database.probe),
+        service.probe,
         partial(service.repeat, TICK_S, service.tick),
         partial(service.repeat, WATCH_INTERVAL_S, service.watch),
         partial(service.repeat, TIDY_INTERVAL_S, partial(upkeep.tidy, database)),

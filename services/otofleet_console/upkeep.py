@@ -6,7 +6,7 @@ from otofleet.messages.device import hash_token
 from otofleet_console import accounts
 from otofleet_console.clinic import clips, self_fitting, triage
 from otofleet_console.clinic.wearers import erase
-from otofleet_console.fleet.identities import revoke
+from otofleet_console.fleet.identities import release, revoke
 from otofleet_console.store.database import Database, Transaction
 from otofleet_console.store.schema import devices, tokens, users, wearers
 
@@ -20,6 +20,8 @@ def enforce_revocations(tx: Transaction, revoked: set[str]) -> None:
 
     for wearer in tx.rows(wearers.select().where(revived(wearers.c.uid))):
         erase(tx, wearer)
+    for wearer_id in tx.values(sa.select(devices.c.wearer_id).where(revived(devices.c.assignment))):
+        release(tx, wearer_id)
     tx.run(wearers.update().where(revived(wearers.c.link_hash)).values(link_hash=None))
     revoke(tx, revived(devices.c.token_hash) | revived(devices.c.code_hash))
     accounts.revoke_tokens(tx, revived(tokens.c.hash))

@@ -4,13 +4,14 @@ import secrets
 import pytest
 import sqlalchemy as sa
 
-from console.rig import Site
+from console.rig import CLINICAL_SERVICES, Site, require
 from otofleet.settings import Settings
+from otofleet_console import service
 
 
-def require(available, what):
-    if not available:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+@pytest.fixture(autouse=True)
+def _brisk(monkeypatch):
+    monkeypatch.setattr(service, "WATCH_INTERVAL_S", 0.2)
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def start():
     """Starts sites, and stops them when the test ends."""
     sites = []
 
-    def start(settings, builds=None, **changes):
+    def start(settings, builds=CLINICAL_SERVICES, **changes):
         sites.append(Site(settings.model_copy(update=changes), builds))
         return sites[-1].start()
 
@@ -54,4 +55,10 @@ def start():
 @pytest.fixture
 def bare_site(settings, start):
     """The console with no other service."""
+    return start(settings, {})
+
+
+@pytest.fixture
+def site(settings, start):
+    """The console with the classifier and the recommender."""
     return start(settings)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otofleet_cli.commands.users import DataDir, settings_for
+from otofleet_cli.options import DataDir, load_settings
 from otofleet_cli.output import JsonFlag, print_json, stdout
 
 
@@ -21,7 +21,7 @@ def backup(file: Path, data_dir: DataDir = None, as_json: JsonFlag = False) -> N
     """Write the records and models to one file, while the server runs or not. It holds health data."""
     from otofleet_console.backup import back_up
 
-    _show("Backed up", back_up(settings_for(data_dir), file), as_json)
+    _show("Backed up", back_up(load_settings(data_dir=data_dir), file), as_json)
 
 
 def restore(
@@ -37,6 +37,6 @@ def restore(
     from otofleet_console import backup
 
     rows = backup.restore(
-        settings_for(data_dir), file, replace=replace, without_revocations=without_revocations
+        load_settings(data_dir=data_dir), file, replace=replace, without_revocations=without_revocations
     )
     _show("Read", rows, as_json)

@@ -2,39 +2,24 @@
 
 import sys
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from otofleet.errors import InputError
+from otofleet_cli.options import DataDir, load_settings
 from otofleet_cli.output import JsonFlag, print_json, stderr
 
 if TYPE_CHECKING:
-    from otofleet.settings import Settings
     from otofleet_console.store.database import Row, Transaction
 
 app = typer.Typer(help="Add the people who may use the console, and let them back in.", no_args_is_help=True)
-
-DataDir = Annotated[Path | None, typer.Option(help="The server's folder. [default: otofleet-data]")]
 
 
 class Role(StrEnum):
     admin = "admin"
     clinician = "clinician"
     operator = "operator"
-
-
-def settings_for(data_dir: Path | None) -> "Settings":
-    from pydantic import ValidationError
-
-    from otofleet.settings import Settings
-    from otofleet.values import first_problem
-
-    try:
-        return Settings() if data_dir is None else Settings(data_dir=data_dir)
-    except ValidationError as error:
-        raise InputError(f"setting {first_problem(error)}") from error
 
 
 def _ask_password() -> str:
@@ -65,7 +50,7 @@ def add(
     from otofleet_console import accounts
 
     password_hash = accounts.hash_password(_ask_password()) if password else None
-    with accounts.from_command_line(settings_for(data_dir)) as tx:
+    with accounts.from_command_line(load_settings(data_dir=data_dir)) as tx:
         user_id = accounts.add_user(tx, name, role.value, password_hash)
         secret = accounts.issue_token(tx, user_id, "first token") if token or not password else None
     stderr.print(f"Added {name} as {role}.")
@@ -85,7 +70,7 @@ def add_token(
     """Print a new API token for a user."""
     from otofleet_console import accounts
 
-    with accounts.from_command_line(settings_for(data_dir)) as tx:
+    with accounts.from_command_line(load_settings(data_dir=data_dir)) as tx:
         secret = accounts.issue_token(tx, _user(tx, name).id, label)
     if json:
         print_json({"token": secret})
@@ -99,6 +84,6 @@ def set_password(name: str, data_dir: DataDir = None) -> None:
     from otofleet_console import accounts
 
     password_hash = accounts.hash_password(_ask_password())
-    with accounts.from_command_line(settings_for(data_dir)) as tx:
+    with accounts.from_command_line(load_settings(data_dir=data_dir)) as tx:
         accounts.set_password(tx, _user(tx, name), password_hash)
     stderr.print(f"Changed the password of {name}.")

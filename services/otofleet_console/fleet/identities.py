@@ -59,8 +59,8 @@ def pair(tx: Transaction, code: str) -> tuple[int, str]:
 
 def revoke(tx: Transaction, which: sa.ColumnElement[bool]) -> None:
     """End these devices' tokens, codes and sessions. They go on making sound with their fittings."""
-    rows = tx.rows(sa.select(*devices.c["token_hash", "code_hash", "session_id", "simulation"]).where(which))
-    tx.revoke(digest for row in rows if row.simulation is None for digest in (row.token_hash, row.code_hash))
+    rows = tx.rows(sa.select(*devices.c["token_hash", "code_hash", "session_id"]).where(which))
+    tx.revoke(digest for row in rows for digest in (row.token_hash, row.code_hash))
     desired.send_directions(tx, [refusal(int(row.session_id)) for row in rows if row.session_id])
     cloned = alarms.c.device_id.in_(sa.select(devices.c.id).where(which)) & (alarms.c.cause == "cloned")
     tx.run(alarms.delete().where(cloned))
@@ -76,7 +76,9 @@ def device_of(tx: Transaction, wearer_id: int) -> Row | None:
 def release(tx: Transaction, wearer_id: int) -> None:
     """Take a wearer's device from them. Their fitting and their consent leave it."""
     if device := device_of(tx, wearer_id):
-        personal = dict.fromkeys(("wearer_id", "tuning", "requests", "program"))
+        # No restore may send this wearer's gains to a device that somebody else now wears.
+        tx.revoke([device.assignment])
+        personal = dict.fromkeys(("wearer_id", "assignment", "tuning", "requests", "program"))
         tx.update(devices, device.id, consent=0, volume_db=0, **personal)
         desired.ask(tx, tx.get(devices, device.id), consent=Consent.NOTHING)
 
@@ -93,4 +95,4 @@ def assign(tx: Transaction, wearer_id: int, device_id: int) -> None:
         # Otherwise the new wearer's undo would lead back to another person's gains.
         raise ConflictError(f"device {device_id} still holds a fitting; let it connect once, which clears it")
     release(tx, wearer_id)
-    desired.change(tx, devices.c.id == device_id, wearer_id=wearer_id)
+    desired.change(tx, devices.c.id == device_id, wearer_id=wearer_id, assignment=secrets.token_hex(32))

@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 
 import sqlalchemy as sa
+from prometheus_client import Gauge
 
 from otofleet.dsp.scene import Scene
 from otofleet.messages.device import CloseCode
@@ -21,6 +22,7 @@ from otofleet_console.store.schema import devices, fittings, wearers
 
 SILENT_AFTER_S = 3.5 * PRESENCE_INTERVAL_S
 
+_ONLINE = Gauge("otofleet_devices_online", "Devices that have a session")
 _RECORDS = (
     sa.select(
         *devices.c["id", "wearer_id", "token_hash", "version", *REPORTED_COLUMNS],
@@ -67,6 +69,7 @@ class Sessions:
         since_s = time.monotonic() - SILENT_AFTER_S
         silent = [key for key in online if self._heard_s.get(key, self._started_s) < since_s]
         tx.update_each(devices, {key: {"session_id": None, "seen_at": tx.now} for key in silent})
+        _ONLINE.set(len(online) - len(silent))
         self._heard_s = {key: at_s for key, at_s in self._heard_s.items() if at_s >= since_s}
         self.scenes = {key: scene for key, scene in self.scenes.items() if key in self._heard_s}
 

@@ -19,6 +19,7 @@ import alembic.config
 import pydantic_core
 import sqlalchemy as sa
 from alembic.util import CommandError
+from prometheus_client import Counter
 from sqlalchemy.dialects import postgresql, sqlite
 
 from otofleet.bus.topics import M, MessageTopic
@@ -42,6 +43,7 @@ _OUTAGES = (
     sa.exc.TimeoutError,
     OSError,
 )
+_FAILURES = Counter("otofleet_database_failures", "Transactions that the database could not serve")
 _log = logging.getLogger(__name__)
 
 
@@ -189,6 +191,7 @@ class Database:
                 raise TimeoutError("the database does not answer")
             yield
         except _OUTAGES as error:
+            _FAILURES.inc()
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             if time.monotonic() - self._complained_s > 30:
                 self._complained_s = time.monotonic()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 class RevocationLog:
-    """Each line is the SHA-256 of a dead secret, or the random `uid` of an erased wearer."""
+    """Each line is the SHA-256 of a dead secret, or the random id of a wearer or an assignment."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

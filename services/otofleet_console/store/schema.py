@@ -170,6 +170,7 @@ devices = _numbered(
     _required("search_text", Text),
     Column("simulation", Text, index=True),
     Column("wearer_id", BigInteger, ForeignKey("wearers.id", ondelete="SET NULL"), unique=True),
+    Column("assignment", Text),
     Column("token_hash", Text, unique=True),
     Column("code_hash", Text, unique=True),
     Column("code_expires_at", Double),

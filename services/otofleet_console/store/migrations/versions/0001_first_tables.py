@@ -172,6 +172,7 @@ def upgrade() -> None:
         sa.Column("search_text", sa.Text(), nullable=False),
         sa.Column("simulation", sa.Text(), nullable=True),
         sa.Column("wearer_id", sa.BigInteger(), nullable=True),
+        sa.Column("assignment", sa.Text(), nullable=True),
         sa.Column("token_hash", sa.Text(), nullable=True),
         sa.Column("code_hash", sa.Text(), nullable=True),
         sa.Column("code_expires_at", sa.Double(), nullable=True),
