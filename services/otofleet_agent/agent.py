@@ -205,7 +205,10 @@ class Agent:
         vitals, source = self.shared.vitals, self._recording or self._calibration.card
         while True:
             process = PROCESSES.Process(
-                target=run_sound, args=(self.shared, source, self._calibration.round_trip_ms), daemon=True
+                target=run_sound,
+                args=(self.shared, source, self._calibration.round_trip_ms),
+                name="sound",
+                daemon=True,
             )
             try:
                 await asyncio.to_thread(process.start)

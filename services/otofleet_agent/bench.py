@@ -77,7 +77,7 @@ def silence(seconds: float) -> Callable[[int], Floats]:
 
 
 def measure_round_trip_ms(calibration: Calibration) -> float | None:
-    """Play a second of soft noise and find it in the input. None if no microphone heard it."""
+    """Play a second of soft noise and find it in the input. None if it was not heard without a gap."""
     level_dbfs = min(
         min(_PROBE_DB_SPL - ear.receiver_full_scale_db_spl, -20) if ear else _UNCALIBRATED_PROBE_DBFS
         for ear in (calibration.left, calibration.right)
@@ -94,4 +94,4 @@ def measure_round_trip_ms(calibration: Calibration) -> float | None:
     likeness = np.abs(np.fft.irfft(cross / (np.abs(cross) + 1e-20), axis=0)).max(axis=1)
     delay = int(likeness[: round(_LONGEST_ROUND_TRIP_S * take.sample_rate_hz)].argmax())
     heard = likeness[delay] > _CLEAR_PEAK * np.sqrt(np.mean(likeness**2))
-    return 1000 * delay / take.sample_rate_hz if heard else None
+    return 1000 * delay / take.sample_rate_hz if heard and not take.dropouts else None

@@ -1,6 +1,7 @@
 """Measuring one ear's microphone and receiver against a sound level meter."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -13,13 +14,14 @@ from otofleet.errors import InputError
 from otofleet.hearing_aid.calibration import MAX_RESPONSE_CORRECTION_DB, EarCalibration
 from otofleet.hearing_aid.signals import tone
 from otofleet_agent import bench
-from otofleet_agent.cards import find_device
+from otofleet_agent.cards import CardError, find_device
 from otofleet_agent.folder import Calibration, Card, checked
 
 TONE_DBFS = -40.0
 TONES_HZ = (250, 500, 1000, 2000, 2500, 3150, 4000, 6300)
 
-_RECORDING_S = 2
+_RECORDING_S = 1
+_SAFE_BLOCK_SAMPLES = 2048
 _LEAST_RISE_DB = 15.0
 _MOST_WAVER_DB = 2.0
 CLIPPING = 0.99
@@ -35,13 +37,16 @@ def calibrated(
         block_samples=before.card.block_samples,
     )
     after = before.model_copy(update={"card": card} | {side: measure(card, side) for side in sides})
-    return after.model_copy(update={"round_trip_ms": bench.measure_round_trip_ms(after)})
+    with suppress(CardError):  # it only tells the canceller where to look first
+        return after.model_copy(update={"round_trip_ms": bench.measure_round_trip_ms(after)})
+    return after
 
 
 def measure_ear(
     card: Card, side: Side, *, wait_for: Callable[[str], None], ask_level: Callable[[str], float]
 ) -> EarCalibration:
     """`wait_for` returns once the user has followed an instruction. `ask_level` gets a reading in dB SPL."""
+    card = card.model_copy(update={"block_samples": _SAFE_BLOCK_SAMPLES})
     microphone_db_spl = _measure_microphone(card, side, wait_for, ask_level)
     wait_for(f"Seal the {side} receiver to the meter's coupler. Nobody may be wearing it")
     full_scales_db_spl = []

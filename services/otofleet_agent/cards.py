@@ -74,6 +74,16 @@ def find_device(wanted: str | None, kind: Literal["input", "output"]) -> SoundDe
     )
 
 
+def whole_name(typed: str | None, stored: str | None, kind: Literal["input", "output"]) -> str | None:
+    """The device that a user means. One that is unplugged for now may still be the stored one."""
+    if not typed:
+        return stored
+    try:
+        return find_device(typed, kind).name
+    except CardError:
+        return stored if stored and typed.casefold() in stored.casefold() else typed
+
+
 def open_card(card: Card, callback: Callable[..., None]) -> Any:
     """A full-duplex `sounddevice.Stream` of float32, not yet started. One microphone may serve both ears."""
     sounddevice = _portaudio()

@@ -80,7 +80,11 @@ def _check_sound(calibration: Calibration, seconds: float) -> Iterator[Result]:
 
     round_trip_ms = bench.measure_round_trip_ms(calibration)
     if round_trip_ms is None:
-        yield _result("round_trip", "the test noise was not heard", "Hold a receiver against a microphone")
+        yield _result(
+            "round_trip",
+            "the test noise was not heard whole",
+            "Hold a receiver against a microphone, and cure any dropouts",
+        )
         return
     delay_ms = round_trip_ms + PATH_DELAY_MS
     remedy = "Name the card itself, not `default` or `pulse`, and try a smaller --block-samples"

@@ -3,6 +3,7 @@
 import gc
 import os
 import time
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,9 @@ from otofleet_agent.shared_memory import Shared, leave_signals_to_parent, parent
 RECORDING_RATE_HZ = 48_000
 
 _WATCH_S = 0.1
-_SILENT_WATCHES = 10
+_WATCHES = 20
+_MANY_DROPOUTS = 5
+_LARGEST_BLOCK_SAMPLES = 1024
 _RETRY_WATCHES = 10
 _LEAST_DRIFT_S = 60
 _PRIORITY = 70
@@ -74,9 +77,13 @@ def run_sound(shared: Shared, source: Card | Recording, round_trip_ms: float | N
     if isinstance(source, Recording):
         _play_recording(shared, source)
         return
+    card = source
     while _goes_on(shared):
         try:
-            _play_card(shared, source, round_trip_ms)
+            _play_card(shared, card, round_trip_ms, may_grow=source.block_samples is None)
+        except _BlocksTooSmall:
+            card = card.model_copy(update={"block_samples": 2 * shared.vitals.block_samples})
+            round_trip_ms = None
         except CardError as error:
             shared.vitals.complain(str(error))
             for _ in range(_RETRY_WATCHES):
@@ -91,7 +98,11 @@ def _goes_on(shared: Shared) -> bool:
     return not shared.vitals.stopping and parent_is_alive()
 
 
-def _play_card(shared: Shared, card: Card, round_trip_ms: float | None) -> None:
+class _BlocksTooSmall(Exception):
+    """The card drops out all the time. Late sound is better than none."""
+
+
+def _play_card(shared: Shared, card: Card, round_trip_ms: float | None, *, may_grow: bool) -> None:
     vitals, callback = shared.vitals, Callback(shared)
     stream = cards.open_card(card, callback)
     try:
@@ -100,18 +111,23 @@ def _play_card(shared: Shared, card: Card, round_trip_ms: float | None) -> None:
         )
         vitals.real_time = ask_for_real_time()
         cards.start(stream)
-        silent_watches, last_callbacks = 0, vitals.callbacks
+        problem = ""
+        if may_grow and card.block_samples:
+            problem = f"the card drops out with blocks under {card.block_samples}, so sound is late. Check it"
+        readings = deque([(vitals.callbacks, vitals.dropouts)], maxlen=_WATCHES)
         meter = DriftMeter(stream.blocksize / stream.samplerate)
         while _goes_on(shared):
             time.sleep(_WATCH_S)
-            silent_watches = silent_watches + 1 if vitals.callbacks == last_callbacks else 0
-            last_callbacks = vitals.callbacks
-            if silent_watches >= _SILENT_WATCHES:
+            readings.append((vitals.callbacks, vitals.dropouts))
+            callbacks, dropouts = np.subtract(readings[-1], readings[0])
+            if dropouts >= _MANY_DROPOUTS and may_grow and stream.blocksize < _LARGEST_BLOCK_SAMPLES:
+                raise _BlocksTooSmall
+            if callbacks:
+                vitals.complain(problem)
+                vitals.drift_ppm = meter.drift_ppm(time.monotonic(), *readings[-1])
+            elif len(readings) == readings.maxlen:
                 vitals.dropouts += 1
                 raise CardError("the sound card stopped. Plug it in again")
-            if not silent_watches:
-                vitals.complain("")
-                vitals.drift_ppm = meter.drift_ppm(time.monotonic(), vitals.callbacks, vitals.dropouts)
     finally:
         stream.close()
 

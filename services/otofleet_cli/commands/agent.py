@@ -1,12 +1,14 @@
 """`otofleet agent ...`. These commands must start with only the packages of `deploy/pi/requirements.txt`."""
 
+import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from otofleet.errors import InputError
-from otofleet_cli.output import JsonFlag, print_json, stderr, stdout
+from otofleet_cli.output import JsonFlag, print_json, stdout
 
 if TYPE_CHECKING:
     from otofleet_agent.control import Status
@@ -20,7 +22,9 @@ _Dir = Annotated[
 ]
 _Input = Annotated[str | None, typer.Option("--input", help="Part of the microphone card's name.")]
 _Output = Annotated[str | None, typer.Option("--output", help="Part of the receiver card's name.")]
-_Block = Annotated[int | None, typer.Option(help="Samples per callback: 64 unless calibrated with another.")]
+_Block = Annotated[
+    int | None, typer.Option(help="Samples per callback. Else 64, doubled while sound drops out.")
+]
 
 
 def _folder(path: Path) -> "Folder":
@@ -33,14 +37,14 @@ def _hardware(
     folder: "Folder", microphone: str | None, receiver: str | None, block: int | None
 ) -> "Calibration":
     """The stored card with these changes. Its calibration stays only if it is still the same card."""
-    from otofleet_agent.cards import find_device
+    from otofleet_agent.cards import whole_name
     from otofleet_agent.folder import Calibration, Card, checked
 
     stored = folder.read_calibration() or Calibration(card=Card())
     card = checked(
         Card,
-        input=find_device(microphone, "input").name if microphone else stored.card.input,
-        output=find_device(receiver, "output").name if receiver else stored.card.output,
+        input=whole_name(microphone, stored.card.input, "input"),
+        output=whole_name(receiver, stored.card.output, "output"),
         block_samples=stored.card.block_samples if block is None else block,
     )
     if (card.input, card.output) != (stored.card.input, stored.card.output):
@@ -115,7 +119,7 @@ def check(
     from otofleet_agent.check import run_checks
 
     folder, devices, results = _folder(state_dir), [], []
-    say = (stderr if as_json else stdout).print
+    say = partial(print, file=sys.stderr if as_json else sys.stdout, flush=True)
     with folder.locked():
         with suppress(CardError):  # the first check reports it
             devices = list_devices()
@@ -196,7 +200,7 @@ def _show(status: "Status", as_json: bool) -> None:
     if as_json:
         print_json(status.model_dump(mode="json"))
     else:
-        stdout.print("\n".join(describe(status)))
+        stdout.print("\n".join(describe(status)), soft_wrap=True)
 
 
 @app.command()

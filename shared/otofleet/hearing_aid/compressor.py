@@ -25,7 +25,8 @@ LEAST_TIMED_CHANGE_DB = 5.0
 _TABLE_STEP_DB = 5
 _TABLE_DB_SPL = np.arange(LEVELS_DB_SPL[0], 131, _TABLE_STEP_DB)
 _ROWS, _LOWEST_DB_SPL = len(_TABLE_DB_SPL), float(_TABLE_DB_SPL[0])
-_GLIDE_DB = 0.04 * STEP_MS
+_GLIDE_DB, _FALL_DB = 0.04 * STEP_MS, 0.5 * STEP_MS
+_TYPICAL_CHANGE_DB = 15.0
 _ATTACK_LAG_MS, _RELEASE_LAG_MS = 0.02, 1.5
 
 _ORDER = 3
@@ -108,7 +109,9 @@ def configure(
     channel = FREQUENCIES_HZ.index(ANSI_TONE_HZ)
     levels_db_spl = np.add(ANSI_LEVELS_DB_SPL, to_speech_db[channel])
     soft_db, loud_db = np.interp(levels_db_spl, _TABLE_DB_SPL, table_db[:, channel])
-    change_db = max(soft_db - loud_db, LEAST_TIMED_CHANGE_DB)
+    change_db = soft_db - loud_db
+    if change_db < LEAST_TIMED_CHANGE_DB - 0.5:  # the test cannot time it, but other channels may compress
+        change_db = _TYPICAL_CHANGE_DB
     settings["gain_db"] = table_db
     settings["to_speech_db"] = to_speech_db + full_scale_db_spl
     settings["attack"] = 1 - (ANSI_ATTACK_MARGIN_DB / change_db) ** (STEP_MS / (attack_ms - _ATTACK_LAG_MS))
@@ -133,10 +136,6 @@ def listen(state: Record, sample: np.float32) -> None:
 def decide_gains(state: Record, settings: Record, back_off_db: float, first: bool) -> bool:
     """Update `gain_db` after a step. True if a channel is held down to its maximum output."""
     glide_db = np.float32(1e3 if first else _GLIDE_DB)
-    for row in range(_ROWS):
-        for channel in range(CHANNELS):
-            wanted_db = settings.gain_db[row, channel]
-            state.table_db[row, channel] = towards(state.table_db[row, channel], wanted_db, glide_db)
     limited = False
     for channel in range(CHANNELS):
         power = state.step_power[channel] = state.energy[channel] / STEP_SAMPLES
@@ -147,12 +146,20 @@ def decide_gains(state: Record, settings: Record, back_off_db: float, first: boo
         position = (level_dbfs + settings.to_speech_db[channel] - _LOWEST_DB_SPL) / _TABLE_STEP_DB
         position = min(max(position, 0.0), _ROWS - 1.001)
         row = int(position)
+        # A new table takes effect at the pace of the glide, whatever the release time.
+        before_db = state.table_db[row, channel]
+        for each in range(_ROWS):
+            wanted_db = settings.gain_db[each, channel]
+            state.table_db[each, channel] = towards(state.table_db[each, channel], wanted_db, glide_db)
         below_db, above_db = state.table_db[row, channel], state.table_db[row + 1, channel]
+        state.smooth_db[channel] += below_db - before_db
         change_db = below_db + (position - row) * (above_db - below_db) - state.smooth_db[channel]
         rate = 1.0 if first else settings.attack if change_db < 0 else settings.release
         state.smooth_db[channel] += rate * change_db
 
-        state.most_dbfs[channel] = towards(state.most_dbfs[channel], settings.most_dbfs[channel], glide_db)
+        most_dbfs = settings.most_dbfs[channel]
+        most_step_db = max(glide_db, _FALL_DB * (most_dbfs < state.most_dbfs[channel]))
+        state.most_dbfs[channel] = towards(state.most_dbfs[channel], most_dbfs, most_step_db)
         room_db = state.most_dbfs[channel] - level_dbfs
         state.gain_db[channel] = min(state.smooth_db[channel] - back_off_db, room_db)
         if room_db < state.smooth_db[channel] - back_off_db:

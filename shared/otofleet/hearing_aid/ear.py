@@ -16,7 +16,7 @@ from otofleet.hearing_aid.whistle import WHISTLE, review
 _MUTE_SAMPLES = SAMPLE_RATE_HZ // 50
 _FADE_IN_SAMPLES = SAMPLE_RATE_HZ
 _LATE_HOLD_SAMPLES = SAMPLE_RATE_HZ
-_CEILING_GLIDE = 10 ** (0.5 / 10)
+_CEILING_GLIDE, _GUARD_GLIDE = 10 ** (0.3 / 10), 10 ** (0.15 / 10)
 _NOTICEABLE_CUT = 10 ** (-0.5 / 20)
 
 # A-weighting as its two high-pass corners at 107.7 and 737.9 Hz. It reads up to 2 dB high above 4 kHz.
@@ -38,6 +38,7 @@ EAR = record(
     fade=float,
     back_off_db=float,
     ceiling_power=float,
+    guard_power=float,
     limiting=bool,
     limited_samples=int,
     returned_share=float,
@@ -59,6 +60,8 @@ def _decide(ear: Record, settings: Record, exchange: Record) -> None:
         ear.ceiling_power = settings.ceiling_power
     lowest, highest = ear.ceiling_power / _CEILING_GLIDE, ear.ceiling_power * _CEILING_GLIDE
     ear.ceiling_power = min(max(settings.ceiling_power, lowest), highest)
+    # The guard's window still holds louder sound when the ceiling falls, so the guard follows more slowly.
+    ear.guard_power = max(ear.ceiling_power, ear.guard_power / _GUARD_GLIDE)
     exchange.meters.whistle_steps += ear.back_off_db > 0
 
 

@@ -57,7 +57,7 @@ def _compile(sources: str) -> Callable[..., None]:
                     state.newest_output = push(state.outputs, exchanges[side].count, played)
                 output = float(dot(up[state.lag], state.outputs, state.newest_output))
                 receiver[frame, side] = guard(
-                    state.guard, output, window, state.ear.ceiling_power, wanted.most_amplitude
+                    state.guard, output, window, state.ear.guard_power, wanted.most_amplitude
                 )
 
     compiled: Callable[..., None] = numba.njit(process, cache=True, nogil=True, **OPTIONS)
