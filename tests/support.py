@@ -41,23 +41,11 @@ def otofleet(*arguments, **options):
     )
 
 
-def make_certificate(folder):
+def make_certificate(folder, address="127.0.0.1"):
     """A self-signed certificate for this machine, which is also its own authority."""
     paths = SimpleNamespace(key=folder / "key.pem", cert=folder / "cert.pem", both=folder / "both.pem")
-    request = [
-        "req",
-        "-x509",
-        "-newkey",
-        "ec",
-        "-pkeyopt",
-        "ec_paramgen_curve:P-256",
-        "-nodes",
-        "-days",
-        "2",
-        "-subj",
-        "/CN=localhost",
-    ]
-    names = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"]
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", "/CN=test"]
+    names = ["-addext", f"subjectAltName=IP:{address}"]
     command = [program("openssl"), *request, *names, "-keyout", paths.key, "-out", paths.cert]
     subprocess.run(command, check=True, capture_output=True)
     paths.both.write_text(paths.key.read_text() + paths.cert.read_text())

@@ -84,7 +84,7 @@ class Cluster:
             login = f"name={self._security.username},password={self._security.password}"
             users = ["--add-scram", f"SCRAM-SHA-512=[{login}]"]
         for broker in range(len(self._ports)):
-            settings = "".join(f"{key}={value}\n" for key, value in self._settings(broker).items())
+            settings = "".join(f"{key}={value}\n" for key, value in self.settings(broker).items())
             (self.folder / f"{broker}.properties").write_text(settings)
             formatting = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", *users]
             self._java(broker, "-XX:TieredStopAtLevel=1", *formatting, "-c", f"{broker}.properties").wait()
@@ -132,7 +132,7 @@ class Cluster:
         finally:
             await admin.close()
 
-    def _settings(self, broker: int) -> dict[str, object]:
+    def settings(self, broker: int) -> dict[str, object]:
         port, copies = self._ports[broker], min(3, len(self._ports))
         listeners = f"PLAINTEXT://127.0.0.1:{port}"
         secure: dict[str, object] = {}

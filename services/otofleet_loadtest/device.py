@@ -36,7 +36,7 @@ class SimulatedDevice:
         self._around = around
         self._tape = number % len(around.tapes)
         self._random = random.Random(f"{around.plan.seed}/{number}")
-        self._booted_s = self._run_started_s = self._last_due_s = self._last_return_due_s = time.monotonic()
+        self._booted_s = self._run_started_s = self._last_due_s = self.last_return_due_s = time.monotonic()
         self._unbroken_chunks = 0
         self._first_admissions = 0
         consent = Consent.STATISTICS if around.plan.statistics_only else Consent.STREAMING
@@ -71,7 +71,7 @@ class SimulatedDevice:
         chunks = min(plan.chunks, round((stop_s - start_s) / CHUNK_S))
         period_s = CHUNK_S * (1 + plan.drift_ppm * 1e-6 * (2 * draw() - 1))
         self._run_started_s, self._first_admissions = run_started_s, self.link.admissions
-        self._last_return_due_s = due_s = first_due_s = run_started_s + start_s + CHUNK_S * draw()
+        self.last_return_due_s = due_s = first_due_s = run_started_s + start_s + CHUNK_S * draw()
         for chunk in range(chunks):
             due_s = first_due_s + chunk * period_s
             send_s = due_s + plan.jitter_ms / 1000 * draw()
@@ -98,8 +98,8 @@ class SimulatedDevice:
 
     def _note_silence(self, due_s: float) -> None:
         tally = self._around.tally
-        tally.longest_silence_s = max(tally.longest_silence_s, due_s - self._last_return_due_s - CHUNK_S)
-        self._last_return_due_s = due_s
+        tally.longest_silence_s = max(tally.longest_silence_s, due_s - self.last_return_due_s - CHUNK_S)
+        self.last_return_due_s = due_s
 
     def _take_frame(self, frame: bytes) -> None:
         tally = self._around.tally

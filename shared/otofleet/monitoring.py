@@ -3,19 +3,26 @@
 import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
+from prometheus_client import Gauge
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from otofleet.service import Context
 from otofleet.settings import Settings
 
 _log = logging.getLogger(__name__)
+_HEALTHY = Gauge("otofleet_healthy", "1 while /healthz finds nothing wrong with the service", ["service"])
 
 
 def _verdict(problems: Mapping[str, str | None]) -> web.Response:
     body = {name: problem or "ok" for name, problem in problems.items()}
     return web.json_response(body, status=503 if any(problems.values()) else 200)
+
+
+def _is_healthy(context: Context) -> bool:
+    return context.problem() is None
 
 
 @asynccontextmanager
@@ -31,6 +38,8 @@ async def monitoring_server(contexts: Mapping[str, Context], settings: Settings)
             }
         )
 
+    for name, context in contexts.items():
+        _HEALTHY.labels(name).set_function(partial(_is_healthy, context))
     app = web.Application()
     app.add_routes(
         [

@@ -13,7 +13,7 @@ class Plan(Value):
     """`mask` is the shipped architecture. The other two exist for `otofleet evaluate denoiser`."""
 
     architecture: Architecture = "mask"
-    steps: int = Field(default=26_000, ge=1)
+    steps: int = Field(default=22_000, ge=1)
     batch_size: int = Field(default=24, ge=1)
     learning_rate: float = Field(default=4e-3, gt=0)
     adversarial: bool = True
