@@ -31,7 +31,8 @@ class Timing(Value):
     """Each wait before a retry is drawn from zero to a limit that doubles, so that a fleet spreads out."""
 
     first_retry_s: float = 1
-    last_retry_s: float = 30
+    last_retry_s: float = 8
+    displaced_s: float = 45
     admission_s: float = 20
     report_s: float = 10
     heartbeat_s: float = 20
@@ -108,7 +109,7 @@ class Link:
             limit_s = timing.first_retry_s if lasted else min(2 * limit_s, timing.last_retry_s)
             # Coming straight back would displace a clone of this device, and it would do the same.
             displaced = self.close_code == CloseCode.REPLACED
-            await asyncio.sleep(random.uniform(0, limit_s) + displaced * timing.last_retry_s)
+            await asyncio.sleep(random.uniform(0, limit_s) + displaced * timing.displaced_s)
 
     async def _connect(self) -> str:
         """One connection from start to end. Returns why it ended."""

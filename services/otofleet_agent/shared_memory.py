@@ -37,13 +37,13 @@ class Vitals(ctypes.Structure):
 
 
 class Shared:
-    """`hop_passed` is a semaphore, because releasing one never blocks."""
+    """`stride_passed` is a semaphore, because releasing one never blocks."""
 
     def __init__(self) -> None:
         self._settings = PROCESSES.RawArray("b", EARS * EAR_SETTINGS.itemsize)
         self._exchange = PROCESSES.RawArray("b", EARS * EXCHANGE.itemsize)
         self.vitals: Vitals = PROCESSES.RawValue(Vitals)
-        self.hop_passed = PROCESSES.Semaphore(0)
+        self.stride_passed = PROCESSES.Semaphore(0)
 
     @property
     def settings(self) -> Record:

@@ -13,8 +13,8 @@ import numpy as np
 import soundfile
 
 from otofleet.arrays import Floats
-from otofleet.dsp.melphase import HOP_SAMPLES
 from otofleet.hearing_aid.path import SoundPath, block_samples_for
+from otofleet.hearing_aid.steering import STRIDE_SAMPLES
 from otofleet_agent import cards
 from otofleet_agent.cards import EARS, CardError
 from otofleet_agent.folder import Card
@@ -45,7 +45,7 @@ class Callback:
     def __init__(self, shared: Shared) -> None:
         self._shared, self._vitals = shared, shared.vitals
         self._counts = shared.exchange["count"]
-        self._hop = 0
+        self._stride = 0
 
     def prepare(self, sample_rate_hz: int, block_samples: int, round_trip_ms: float) -> None:
         """A new path starts from silence."""
@@ -57,9 +57,9 @@ class Callback:
     def __call__(self, microphone: Floats, receiver: Floats, frames: int, times: Any, gap: Any) -> None:
         started_s, vitals = time.perf_counter(), self._vitals
         self._path.process(microphone, receiver)
-        if (hop := self._counts.item(-1) // HOP_SAMPLES) != self._hop:
-            self._hop = hop
-            self._shared.hop_passed.release()
+        if (stride := self._counts.item(-1) // STRIDE_SAMPLES) != self._stride:
+            self._stride = stride
+            self._shared.stride_passed.release()
         vitals.dropouts += bool(gap)
         vitals.callbacks += 1
         spent_s = time.perf_counter() - started_s

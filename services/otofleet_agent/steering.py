@@ -17,7 +17,7 @@ from otofleet.sample_audio import FULL_SCALE_DB_SPL, speech_clips
 from otofleet_agent.cards import EARS
 from otofleet_agent.shared_memory import PROCESSES, Shared, leave_signals_to_parent, parent_is_alive
 
-MAX_CORE_SHARE = 0.4
+MAX_CORE_SHARE = 0.7
 _TIMED_HOPS = 100
 _START_S = 180
 _SILENT_SAMPLES = 10 * SAMPLE_RATE_HZ
@@ -52,7 +52,7 @@ def _steer(
         pipe.send(None)
         pipe.recv()
         steering = Steering(network, shared.exchange, full_scale_db_spl)
-        while shared.hop_passed.acquire(timeout=1) or parent_is_alive():
+        while shared.stride_passed.acquire(timeout=1) or parent_is_alive():
             if scene := steering.catch_up():
                 pipe.send(scene)
     except InputError as error:

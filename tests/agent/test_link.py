@@ -83,7 +83,7 @@ async def test_a_dropped_link_returns_with_its_state(server, connect):
 
 
 async def test_a_displaced_device_does_not_fight_its_clone(server, connect):
-    link, _ = connect(Timing(first_retry_s=0.01, last_retry_s=60))
+    link, _ = connect()
     await link.admitted.wait()
     await server.hang_up(CloseCode.REPLACED)
     await asyncio.sleep(0.3)

@@ -27,7 +27,7 @@ _TABLE_DB_SPL = np.arange(LEVELS_DB_SPL[0], 131, _TABLE_STEP_DB)
 _ROWS, _LOWEST_DB_SPL = len(_TABLE_DB_SPL), float(_TABLE_DB_SPL[0])
 _GLIDE_DB, _FALL_DB = 0.04 * STEP_MS, 0.5 * STEP_MS
 _TYPICAL_CHANGE_DB = 15.0
-_ATTACK_LAG_MS, _RELEASE_LAG_MS = 0.02, 1.5
+_ATTACK_LAG_MS, _RELEASE_LAG_MS = -0.2, 1.2
 
 _ORDER = 3
 _LANES = 24  # the channels, padded to fill vector registers

@@ -106,9 +106,9 @@ def advance(ear: Record, settings: Record, exchange: Record, microphone: np.floa
     exchange.heard[count % RING_SAMPLES] = heard
     source = _choose_source(ear, settings, exchange, heard)
     listen(ear.compressor, source + dither)
-    amplified = shift(
-        ear.shifter, count, equalise(ear.equaliser, count, source), ear.whistle.shift_periods > 0
-    )
+    # The shifter comes first, so that its own short delay also serves as look-ahead.
+    shifted = np.float32(shift(ear.shifter, count, float(source), ear.whistle.shift_periods > 0))
+    amplified = equalise(ear.equaliser, count, shifted)
 
     gain = limiter_gain(ear.limiter, amplified, ear.ceiling_power, settings.most_amplitude)
     if gain < _NOTICEABLE_CUT:

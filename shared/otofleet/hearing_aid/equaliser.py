@@ -12,7 +12,7 @@ from otofleet.audiology.fitting import FREQUENCIES_HZ
 from otofleet.dsp.melphase import BAND_CENTRES_HZ, SAMPLE_RATE_HZ
 from otofleet.hearing_aid.compiled import STEP_SAMPLES, Record, dot, flushed, push, record, stage
 
-LOOK_AHEAD_SAMPLES = 22
+LOOK_AHEAD_SAMPLES = 24
 """The signal waits this long, so that gains are already falling when a loud sound reaches the filter."""
 
 _TAPS = 192

@@ -32,7 +32,7 @@ EXCHANGE = record(
 
 def read_heard(exchange: Record, start: int, stop: int) -> Floats:
     """Samples `start` to `stop` of each ear. They must be among the last RING_SAMPLES."""
-    heard: Floats = exchange["heard"][..., np.arange(start, stop) % RING_SAMPLES]
+    heard: Floats = np.ascontiguousarray(exchange["heard"][..., np.arange(start, stop) % RING_SAMPLES])
     return heard
 
 

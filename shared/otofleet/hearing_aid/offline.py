@@ -14,21 +14,21 @@ from otofleet.audiology.audiogram import Side
 from otofleet.audiology.fitting import Fitting, ProgramName
 from otofleet.denoising.network import Network
 from otofleet.dsp.levels import db_to_amplitude
-from otofleet.dsp.melphase import HOP_SAMPLES, SAMPLE_RATE_HZ
+from otofleet.dsp.melphase import SAMPLE_RATE_HZ
 from otofleet.errors import InputError
 from otofleet.hearing_aid.calibration import EarCalibration
 from otofleet.hearing_aid.compiled import Record
 from otofleet.hearing_aid.ear_settings import Controls, ear_settings
 from otofleet.hearing_aid.path import SoundPath, block_samples_for
-from otofleet.hearing_aid.steering import ProgramChooser, Steering
+from otofleet.hearing_aid.steering import STRIDE_SAMPLES, ProgramChooser, Steering
 
 CARD_RATE_HZ = 48_000
 BLOCK_SAMPLES = block_samples_for(CARD_RATE_HZ)
 BUFFER_SAMPLES = 2 * BLOCK_SAMPLES
 """A card fills one block before the callback, and plays the result after the block that is playing."""
 
-_HOP = HOP_SAMPLES * CARD_RATE_HZ // SAMPLE_RATE_HZ
-_STEERING_LAG = 2 * BLOCK_SAMPLES  # up to a block until a hop is handed over, and one for the model to run
+_STRIDE = STRIDE_SAMPLES * CARD_RATE_HZ // SAMPLE_RATE_HZ
+_STEERING_LAG = BLOCK_SAMPLES  # the block ends, and the model runs before the next callback
 _RECEIVER_FULL_SCALE_DB_SPL = 130.0
 
 _network = lru_cache(maxsize=2)(Network)
@@ -70,7 +70,7 @@ class SimulatedAid:
         steered = denoise or self._chooser
         self._steering = Steering(_network(model), self.path.exchange, full_scale_db_spl) if steered else None
         self.queued = np.zeros(BUFFER_SAMPLES, np.float32)
-        self._until_steering = _HOP + _STEERING_LAG
+        self._until_steering = _STRIDE + _STEERING_LAG
 
     def _settings(self) -> Record:
         return ear_settings(self._fitting, self._ear, self._calibration, self.controls)
@@ -83,7 +83,7 @@ class SimulatedAid:
         while self._steering and len(samples) - done >= self._until_steering:
             part = slice(done, done + self._until_steering)
             self.path.process(microphone[part], receiver[part])
-            done, self._until_steering = part.stop, _HOP
+            done, self._until_steering = part.stop, _STRIDE
             if (scene := self._steering.catch_up()) and self._chooser:
                 self.controls = replace(self.controls, program=self._chooser.hear(scene))
                 self.path.settings = self._settings()

@@ -8,14 +8,14 @@ import soxr
 
 from otofleet.arrays import Floats
 from otofleet.denoising.network import Network
-from otofleet.dsp.melphase import HOP_SAMPLES, SAMPLE_RATE_HZ
+from otofleet.dsp.melphase import SAMPLE_RATE_HZ
 from otofleet.hearing_aid import closed_loop
 from otofleet.hearing_aid.calibration import EarCalibration
 from otofleet.hearing_aid.ear_settings import Controls, ear_settings, flat_fitting
 from otofleet.hearing_aid.measurements import delay_ms
 from otofleet.hearing_aid.offline import BLOCK_SAMPLES, CARD_RATE_HZ, hear
 from otofleet.hearing_aid.path import SoundPath
-from otofleet.hearing_aid.steering import Steering
+from otofleet.hearing_aid.steering import STRIDE_SAMPLES, Steering
 from otofleet.sample_audio import FULL_SCALE_DB_SPL, sample_scene, speech_clips
 
 LEAST = {"added_stable_gain_db": 10, "pesq_change": 0.3, "stoi_change": 0.0}
@@ -45,11 +45,11 @@ def core_percent() -> float:
     sound = _at_card_rate(sample_scene("cafe").noisy)[: 2 * CARD_RATE_HZ]
     blocks = np.stack([sound, sound[::-1]], axis=1).reshape(-1, BLOCK_SAMPLES, 2)
     receiver, counts = np.empty_like(blocks[0]), path.exchange["count"]
-    started_s, hops = time.thread_time(), 0
+    started_s, strides = time.thread_time(), 0
     for block in blocks:
         path.process(block, receiver)
-        if counts[0] // HOP_SAMPLES > hops:
-            hops += 1
+        if counts[0] // STRIDE_SAMPLES > strides:
+            strides += 1
             steering.catch_up()
     return 100 * (time.thread_time() - started_s) * CARD_RATE_HZ / len(sound)
 
