@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from otofleet.arrays import Floats
+from otofleet.audiogram_plots import draw_audiogram, draw_gains
 from otofleet.audiology.fitting import FREQUENCIES_HZ, LEVELS_DB_SPL
 from otofleet.denoising.streams import LAG_SAMPLES
 from otofleet.dsp.levels import float_to_pcm, pcm_to_float
@@ -33,22 +34,12 @@ def write(stem: Path, before: Floats, returned_pcm: bytes, detail: SimulatedDeta
 
 
 def _draw_fitting(hearing: Axes, gains: Axes, detail: SimulatedDetail) -> None:
-    ear, fitting = detail.audiogram.left, detail.fitting
-    if ear is None or fitting is None or fitting.left is None:
+    fitting = detail.fitting
+    draw_audiogram(hearing, detail.audiogram)
+    if fitting is None or fitting.left is None:
         return
-    frequencies_hz = sorted(ear.air)
-    hearing.plot(frequencies_hz, [ear.air[hz].level_db_hl or 0 for hz in frequencies_hz], "bx-")
-    hearing.set(title="The wearer's left ear", ylabel="threshold, dB HL", ylim=(120, -10))
-    curves = dict(zip(LEVELS_DB_SPL, np.array(fitting.left.gain_db), strict=True))
-    for level_db_spl, name in ((50, "soft speech"), (65, "normal speech"), (80, "loud speech")):
-        gains.plot(FREQUENCIES_HZ, curves[level_db_spl], label=name)
-    gains.plot(
-        FREQUENCIES_HZ, curves[65] + fitting.programs.noise.offset_db, "k:", label="normal, noise program"
-    )
-    gains.set(title="The fitting that the device confirmed", ylabel="gain, dB")
-    gains.legend()
-    for axes in (hearing, gains):
-        axes.set(xscale="log", xlabel="Hz", xlim=(180, 8500))
-        axes.set_xticks([250, 500, 1000, 2000, 4000, 8000], ["250", "500", "1k", "2k", "4k", "8k"])
-        axes.minorticks_off()
-        axes.grid(alpha=0.3)
+    draw_gains(gains, fitting.left.gain_db, "The fitting that the device confirmed")
+    in_noise_db = np.add(fitting.left.gain_db[LEVELS_DB_SPL.index(65)], fitting.programs.noise.offset_db)
+    gains.plot(FREQUENCIES_HZ, in_noise_db, color="tab:orange", linewidth=1, label="65 dB SPL, noise program")
+    gains.set_ylim(bottom=min(0, in_noise_db.min()) - 1)
+    gains.legend(fontsize="small")

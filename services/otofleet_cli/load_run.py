@@ -74,7 +74,7 @@ def run(job: Job, report_path: Path | None, *, as_json: bool) -> None:
     if as_json:
         print_json(document)
     else:
-        _print_summary(report, failed, document.get("capacity"))
+        _print_summary(report, failed, searched=bool(job.search_up_to))
     raise typer.Exit(1 if failed else 0)
 
 
@@ -100,7 +100,7 @@ async def _trials(job: Job, thresholds: list[Threshold]) -> list[Report]:
     return trials
 
 
-def _print_summary(report: Report, failed: list[str], found_capacity: int | None) -> None:
+def _print_summary(report: Report, failed: list[str], *, searched: bool) -> None:
     r = report
     lines = {"Devices": f"{r.devices}, {r.devices_online} online at the end, {r.reconnections} reconnections"}
     if r.chunks_sent:
@@ -120,8 +120,8 @@ def _print_summary(report: Report, failed: list[str], found_capacity: int | None
     if r.server_cpu_seconds is not None:
         per_core = f", {r.devices_per_core} devices per core" if r.chunks_returned else ""
         lines["Server"] = f"{r.server_cpu_seconds} s of CPU{per_core}, {r.server_memory_mb} MB"
-    if found_capacity is not None:
-        lines["Capacity"] = f"{found_capacity} devices"
+    if searched:
+        lines["Capacity"] = f"{0 if failed else r.devices} devices"
     lines["Result"] = f"FAILED: {'; '.join(failed)}" if failed else "passed"
     for title, text in lines.items():
         stdout.print(f"{title:<9}{text}", soft_wrap=True)

@@ -56,7 +56,7 @@ async def scratch_server(kafka: str | None, **settings_flags: Any) -> AsyncItera
             "metrics_port": metrics_ports[0],
             **settings_flags,
         }
-        settings = load_settings(**flags).model_copy(update={"database_url": None})
+        settings = load_settings(**flags).model_copy(update={"database_url": None, "revocation_log": None})
         if kafka:
             from otofleet.bus.kafka_cluster import delete_topics, ensure_topics
 

@@ -19,13 +19,17 @@ from otofleet.settings import Settings
 SERVICES = ("ingest", "encoder", "denoiser", "classifier", "recommender", "trainer", "console")
 T = TypeVar("T")
 
+_PARENT = "OTOFLEET_PARENT_PID"
 _STOP_TIMEOUT_S = 20
 _STARTED_AFTER_S = 60
 _log = logging.getLogger("otofleet.up")
 
 
 def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
-    """Ctrl-C or SIGTERM cancels `work`, which gets to clean up. The result is then None."""
+    """Ctrl-C or SIGTERM cancels `work`, which gets to clean up. The result is then None.
+
+    So does the death of the parent, in a process that `child` started: a killed demo leaves no server behind.
+    """
 
     async def run() -> T | None:
         task = asyncio.create_task(work)
@@ -33,7 +37,11 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
             asyncio.get_running_loop().add_signal_handler(
                 signal_number, lambda: task.cancelling() or task.cancel()
             )
-        await asyncio.wait([task])
+        parent = os.environ.get(_PARENT)
+        while not task.done():
+            await asyncio.wait([task], timeout=1)
+            if parent not in (None, str(os.getppid())) and not task.cancelling():
+                task.cancel()
         return None if task.cancelled() else task.result()
 
     return uvloop.run(run())
@@ -58,6 +66,7 @@ def environment(values: Mapping[str, object]) -> dict[str, str]:
 @asynccontextmanager
 async def child(arguments: list[str], env: Mapping[str, str], **options: Any) -> AsyncIterator[Any]:
     """An `otofleet` command that is asked to stop when the block ends, and killed if it does not."""
+    env = {**env, _PARENT: str(os.getpid())}
     process = await asyncio.create_subprocess_exec(
         sys.executable, "-m", "otofleet_cli", *arguments, env=env, start_new_session=True, **options
     )

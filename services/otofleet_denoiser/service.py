@@ -1,87 +1,63 @@
 """Denoises the encoder's output, reports scenes, and follows the console's choice of models."""
 
 import asyncio
-import logging
+from collections.abc import Iterator
 from itertools import count
 
 from prometheus_client import Gauge
 
+from otofleet.active_model import ActiveModel
 from otofleet.audio_stage import AudioStage
 from otofleet.bus import topics
 from otofleet.denoising.network import Network
 from otofleet.errors import InputError
-from otofleet.messages.batches import MELPHASE
+from otofleet.messages.batches import MELPHASE, Batch
 from otofleet.messages.clinical import Scenes
-from otofleet.messages.models import ActiveModels, ShadowReport
-from otofleet.service import Context, in_groups
-from otofleet_denoiser.shadow import ShadowTrial
+from otofleet.messages.models import ActiveModels
+from otofleet.service import Context, Outgoing, in_groups
+from otofleet_denoiser.shadow import ShadowTrial, failed_trial
 from otofleet_denoiser.streams import LiveStreams
 
 _REPORT_INTERVAL_S = 0.5
 _REPORTS_UNTIL_IDLE = 30
 _SCENES_PER_RECORD = 1000
 
-_log = logging.getLogger(__name__)
 _STREAMS = Gauge("otofleet_denoiser_streams", "Streams whose state this worker holds")
 
 
 class _Service:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._streams = LiveStreams(Network())
-        self._wanted = ActiveModels()
-        self._told = asyncio.Event()
-        AudioStage(context, topics.AUDIO_MELPHASE, MELPHASE, self._streams.denoise, topics.AUDIO_CLEAN)
-        context.handle(topics.ACTIVE_MODELS, self._want, every_worker=True, in_thread=False)
-        context.loops += [self._report, self._load_models]
+        self._model = ActiveModel(context, lambda models: models.denoiser, Network)
+        self._streams = LiveStreams(self._model.current)
+        AudioStage(context, topics.AUDIO_MELPHASE, MELPHASE, self._denoise, topics.AUDIO_CLEAN)
+        context.handle(topics.ACTIVE_MODELS, self._follow, every_worker=True)
+        context.loops.append(self._report)
+        self._trial: ShadowTrial | None = None
 
-    def _want(self, messages: list[ActiveModels]) -> None:
-        self._wanted = messages[-1]
-        self._streams.bypass = self._wanted.bypass_denoiser
-        self._told.set()
+    def _denoise(self, batch: Batch) -> Batch:
+        """Models load in other threads, and take effect here, between two batches."""
+        if (network := self._model.current) is not self._streams.network:
+            self._streams.swap(network)
+        self._streams.shadow = self._trial
+        return self._streams.denoise(batch)
 
-    async def _load(self, sha256: str | None) -> Network:
-        store = self._context.settings.model_store
-        return await asyncio.to_thread(lambda: Network(None if sha256 is None else store.read(sha256)))
-
-    async def _load_models(self) -> None:
-        """A model that fails to load is tried again at the console's next message, and the old one stays."""
-        active = shadow = None
-        while await self._told.wait():
-            self._told.clear()
-            wanted = self._wanted
+    def _follow(self, messages: list[ActiveModels]) -> Iterator[Outgoing]:
+        self._streams.bypass, sha256 = messages[-1].bypass_denoiser, messages[-1].shadow_denoiser
+        if self._trial is not None and self._trial.sha256 != sha256:
+            self._trial = None
+        if self._trial is None and sha256 is not None:
             try:
-                if wanted.denoiser != active:
-                    self._streams.swap(await self._load(wanted.denoiser))
-                    active = wanted.denoiser
+                self._trial = ShadowTrial(sha256, Network(self._context.settings.model_store.read(sha256)))
             except InputError as error:
-                _log.error("keeping the current denoiser: %s", error)
-            if wanted.shadow_denoiser != shadow:
-                self._streams.shadow = shadow = None
-                if wanted.shadow_denoiser is not None and await self._start_trial(wanted.shadow_denoiser):
-                    shadow = wanted.shadow_denoiser
-
-    async def _start_trial(self, sha256: str) -> bool:
-        try:
-            self._streams.shadow = ShadowTrial(sha256, await self._load(sha256))
-        except InputError as error:
-            failure = ShadowReport(
-                model=sha256,
-                audio_seconds=0,
-                invalid_chunks=0,
-                level_change_db=0,
-                cpu_seconds=0,
-                problem=str(error),
-            )
-            self._context.send(topics.SHADOW_REPORTS, failure)
-        return self._streams.shadow is not None
+                yield topics.SHADOW_REPORTS, failed_trial(sha256, str(error))
 
     async def _report(self) -> None:
         for turn in count(1):
             await asyncio.sleep(_REPORT_INTERVAL_S)
             for scenes in in_groups(list(self._streams.take_scenes().items()), _SCENES_PER_RECORD):
                 self._context.send(topics.SCENES, Scenes(scenes=dict(scenes)))
-            if self._streams.shadow is not None and (report := self._streams.shadow.report()).audio_seconds:
+            if (trial := self._trial) is not None and (report := trial.report()).audio_seconds:
                 self._context.send(topics.SHADOW_REPORTS, report)
             if turn % _REPORTS_UNTIL_IDLE == 0:
                 self._streams.slots.forget_idle()

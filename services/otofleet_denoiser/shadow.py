@@ -14,9 +14,15 @@ from otofleet.messages.models import ShadowReport
 _MAX_STREAMS = 16  # so that a trial costs the same on any fleet
 
 
+def failed_trial(sha256: str, problem: str) -> ShadowReport:
+    return ShadowReport(
+        model=sha256, audio_seconds=0, invalid_chunks=0, level_change_db=0, cpu_seconds=0, problem=problem
+    )
+
+
 class ShadowTrial:
     def __init__(self, sha256: str, network: Network) -> None:
-        self._sha256 = sha256
+        self.sha256 = sha256
         self._network = network
         self._states: dict[int, Floats] = {}
         self._start_period()
@@ -42,7 +48,7 @@ class ShadowTrial:
     def report(self) -> ShadowReport:
         """Sum up the time since the last report."""
         report = ShadowReport(
-            model=self._sha256,
+            model=self.sha256,
             audio_seconds=self._chunks * CHUNK_S,
             invalid_chunks=self._invalid_chunks,
             level_change_db=power_to_db(self._powers[0]) - power_to_db(self._powers[1]),

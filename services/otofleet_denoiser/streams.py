@@ -31,7 +31,7 @@ class LiveStreams:
         self.bypass = False
         self.shadow: ShadowTrial | None = None
         self.slots = Slots(_row(network))
-        self._network = network
+        self.network = network
         self._scenes: dict[int, Scene] = {}
 
     def swap(self, network: Network) -> None:
@@ -39,7 +39,7 @@ class LiveStreams:
         table = np.zeros(len(self.slots.table), _row(network))
         table["next_sequence"] = self.slots.table["next_sequence"]
         table["state"][:, :HOP_SAMPLES] = self.slots.table["state"][:, :HOP_SAMPLES]
-        self.slots.table, self._network = table, network
+        self.slots.table, self.network = table, network
 
     def take_scenes(self) -> dict[int, Scene]:
         """The scenes completed since the last call, by device."""
@@ -72,7 +72,7 @@ class LiveStreams:
         state[headers["sequence"] > table["next_sequence"][slots], :HOP_SAMPLES] = 0
         bound_db = 0 if self.bypass else DEFAULT_MAX_ATTENUATION_DB
         samples, gains, table["state"][slots] = denoise_step(
-            self._network, mel_power, spectrum, state, bound_db
+            self.network, mel_power, spectrum, state, bound_db
         )
         table["next_sequence"][slots] = headers["sequence"].astype(np.int64) + 1
 

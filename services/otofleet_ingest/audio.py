@@ -112,7 +112,7 @@ class AudioPath:
                 await self._send_batch(batch)
 
     async def _send_batch(self, batch: Batch) -> None:
-        pcm = memoryview(batch.rows).cast("B")
+        pcm = batch.rows.data.cast("B")
         sent = 0
         addresses = zip(batch.headers["session_id"].tolist(), batch.headers["sequence"].tolist(), strict=True)
         for index, (session_id, sequence) in enumerate(addresses):

@@ -17,7 +17,7 @@ from otofleet_ingest.connection import Connection, Refusal
 
 ADMISSION_TIMEOUT_S = 15.0
 SILENCE_TIMEOUT_S = 60.0
-_SESSIONS_PER_RECORD = 150
+_SESSIONS_PER_RECORD = 50  # fits a record even if each fills a whole device message
 _GATHER_S = 0.005
 
 REFUSALS = Counter("otofleet_connections_refused", "Connections that the gateway ended", ["cause"])

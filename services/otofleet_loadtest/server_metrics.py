@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,15 +34,15 @@ async def read_server(session: aiohttp.ClientSession, urls: Sequence[str]) -> Re
         pages = await asyncio.gather(*map(fetch, urls))
     except (aiohttp.ClientError, TimeoutError):
         return None
-    sums: Counter[str] = Counter()
-    stage_s: Counter[str] = Counter()
+    sums: defaultdict[str, float] = defaultdict(float)
+    stage_s: defaultdict[str, float] = defaultdict(float)
     lines = [line for page in pages for line in page.splitlines() if line.startswith((*_WANTED, _RETURNED))]
     for family in text_string_to_metric_families("\n".join(lines)):
         for sample in family.samples:
             if "stage" in sample.labels:
-                stage_s.update({sample.labels["stage"]: sample.value})
+                stage_s[sample.labels["stage"]] += sample.value
             else:
-                sums.update({sample.name: sample.value})
+                sums[sample.name] += sample.value
     if not sums[_WANTED[0]]:
         return None
     return Reading(

@@ -56,10 +56,9 @@ def _noise(place: str, samples: int, rng: np.random.Generator) -> Floats:
             np.interp(time_s * rng.uniform(0.6, 1.2), np.arange(len(clip)) / SAMPLE_RATE_HZ, clip[::-1])
             for clip in speech_clips() * 6
         ]
-        babble = np.sum(
-            [np.roll(talker, rng.integers(samples)) for talker in talkers], axis=0, dtype=np.float32
-        )
-        noise = at_level(babble, 0) + 0.4 * noise
+        babble = np.stack([np.roll(talker, rng.integers(samples)) for talker in talkers]).sum(axis=0)
+        noise = at_level(babble.astype(np.float32), 0) + 0.4 * noise
     elif place == "fan":
-        noise = noise * (1 + 0.15 * np.sin(2 * np.pi * 18 * time_s)) + 0.3 * np.sin(2 * np.pi * 100 * time_s)
+        noise *= 1 + 0.15 * np.sin(2 * np.pi * 18 * time_s)
+        noise += 0.3 * np.sin(2 * np.pi * 100 * time_s)
     return noise

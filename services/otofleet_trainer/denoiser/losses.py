@@ -105,7 +105,7 @@ class ReconstructionLoss(nn.Module):
         frames = 55 * torch.tanh(frames / 55) + 1e-2
         syllables = frames.unfold(1, 32, 16).square().pow(3).mean(dim=-1) ** (1 / 3)
         symmetric, asymmetric = syllables.mean(dim=1).sqrt()
-        return 0.1 * symmetric + 0.035 * asymmetric
+        return torch.add(0.1 * symmetric, 0.035 * asymmetric)
 
     def _at_listening_level(self, power: torch.Tensor) -> torch.Tensor:
         """Half-Bark powers of overlapping pairs of frames, with the telephone band at 85 dB SPL."""

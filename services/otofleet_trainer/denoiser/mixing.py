@@ -149,7 +149,7 @@ class Mixtures:
             talkers = [self._speech.excerpt(samples, rng) for _ in range(rng.integers(4, 12))]
             noise = self._in_room(np.sum(talkers, axis=0), 0.7, rng)
         else:
-            noise = _stretched(self._noises[rng.integers(len(self._noises))], samples, 0.5, rng)
+            noise = _stretched(self._noises[int(rng.integers(len(self._noises)))], samples, 0.5, rng)
         noise = _tilted(noise, rng)
         if rng.random() < 0.45:
             noise = _with_bass_changed(noise, rng.uniform(-6, 26), rng)

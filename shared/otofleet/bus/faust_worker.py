@@ -5,11 +5,13 @@ fell behind would make Faust pause for a second at a time.
 """
 
 import asyncio
+import logging
 import tempfile
 from collections.abc import Mapping
 from typing import Any
 
 import faust
+import faust.app
 
 from otofleet.bus.kafka_cluster import SASL_MECHANISM, client_options
 from otofleet.bus.seam import Inbox, Record
@@ -17,7 +19,9 @@ from otofleet.settings import Settings
 
 
 class _ConsumingApp(faust.App):
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc, name-defined]
+    logger = logging.getLogger("faust.app")
+
+    class BootStrategy(faust.app.BootStrategy):
         enable_kafka_producer = False
         enable_sensors = False
 
@@ -72,9 +76,8 @@ class FaustWorker:
         """Return once the group has given this worker its partitions, or the worker has crashed."""
         self._app.finalize()
         await self._app.start()
-        while (
-            self._app.rebalancing or not self._app.tables.recovery.completed.is_set()
-        ) and not self.crashed:
+        recovered = self._app.tables.recovery.completed  # type: ignore[attr-defined]
+        while (self._app.rebalancing or not recovered.is_set()) and not self.crashed:
             await asyncio.sleep(0.05)
 
     async def stop(self) -> None:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import soxr
-from scipy import ndimage
 
 from otofleet.arrays import Floats
 from otofleet.dsp.melphase import HOP_SAMPLES, SAMPLE_RATE_HZ
@@ -53,6 +52,8 @@ class RateBridge:
 
 def _treble_gain(denoised: Floats, narrow: Floats) -> Floats:
     """For each sample, the share of the top octave that was kept in the 10 ms around it."""
+    from scipy import ndimage  # slow to import, and most recordings of speech are at 16 kHz already
+
     after, before = (
         ndimage.uniform_filter1d(np.square(np.diff(signal, n=4, axis=0), dtype=float), HOP_SAMPLES, axis=0)
         for signal in (denoised, narrow)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import signal
 
 from otofleet.arrays import Floats
 from otofleet.denoising.network import Network
@@ -32,7 +31,7 @@ def alarm_patterns(samples: int) -> dict[str, Floats]:
         "low smoke alarm": tone(520, (1, 3, 5, 7, 9, 11)) * three_pulses,
         "carbon monoxide alarm": tone(3400) * ((time_s % 0.2 < 0.1) & (time_s % 5.8 < 0.8)),
         "wailing siren": tone(1050 - 400 * np.cos(2 * np.pi * time_s / 4.9), (1, 2, 3)),
-        "yelping siren": tone(1100 + 400 * signal.sawtooth(2 * np.pi * 3.2 * time_s, 0.5), (1, 3)),
+        "yelping siren": tone(1500 - 1600 * np.abs(3.2 * time_s % 1 - 0.5), (1, 3)),
         "two-tone siren": tone(np.where(time_s % 1.5 < 0.75, 435, 580), (1, 2, 3, 4, 5)),
         "reversing beeper": tone(1200) * (time_s % 0.8 < 0.4),
         "kitchen timer": tone(2048) * ((time_s % 0.125 < 0.06) & (time_s % 1 < 0.5)),
