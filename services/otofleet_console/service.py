@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -10,19 +11,19 @@ from weakref import WeakKeyDictionary
 
 from otofleet.audiology.fitting import Tuning
 from otofleet.bus import topics
-from otofleet.messages.clinical import Proposal, Tunings
+from otofleet.messages.clinical import Proposal, Scenes, Tunings
 from otofleet.messages.models import ShadowReport
-from otofleet.messages.sessions import Presence
+from otofleet.messages.sessions import Presence, Session
 from otofleet.messages.training import JobReport
 from otofleet.service import Context, Outgoing, in_groups
 from otofleet_console import upkeep
 from otofleet_console.api.access import Console
 from otofleet_console.api.app import create_app
-from otofleet_console.clinic import assessments
+from otofleet_console.clinic import assessments, measuring
 from otofleet_console.errors import UnavailableError
 from otofleet_console.fleet import desired, jobs, models, rollouts
 from otofleet_console.server import WebServer
-from otofleet_console.store.database import Database, Transaction
+from otofleet_console.store.database import PATIENCE_S, Database, Transaction
 from otofleet_console.store.ownership import claim
 
 # Small enough that an approval never waits long for its turn to write.
@@ -49,7 +50,9 @@ class _Service:
         self._database = Database(context.settings, self._publish)
         self.console = Console(context.settings, self._database)
         self._tunings: dict[int, Tuning] = {}
+        self._tuning = threading.Lock()
         self._answered_s = 0.0
+        self._unmeasured = True
 
     def _publish(self, outgoing: list[Outgoing]) -> None:
         records = [(topic, message.model_dump_json().encode()) for topic, message in outgoing]
@@ -69,24 +72,40 @@ class _Service:
         return False
 
     def take_presence(self, messages: list[Presence]) -> None:
-        sessions = [session for message in messages for session in message.sessions]
-        for batch in in_groups(sessions, SESSIONS_PER_TRANSACTION):
+        # A session's last word is its whole state, so a backlog shrinks. A passing withdrawal still counts.
+        latest: dict[tuple[int, int], Session] = {}
+        for session in (session for message in messages for session in message.sessions):
+            key = session.id, session.reported.consent
+            latest.pop(key, None)
+            latest[key] = session
+        for batch in in_groups(list(latest.values()), SESSIONS_PER_TRANSACTION):
             if not self._write(partial(self.console.sessions.take, sessions=batch)):
                 return
 
     def take_proposals(self, proposals: list[Proposal]) -> None:
         self._answered_s = time.monotonic()
         self._write(partial(assessments.take, proposals=proposals))
+        self._unmeasured = True
+
+    def measure(self) -> None:
+        if self._unmeasured:
+            self._unmeasured = False
+            if measuring.measure_ahead(self._database):
+                self._unmeasured = True
+
+    def take_scenes(self, messages: list[Scenes]) -> None:
+        for message in messages:
+            self.console.sessions.scenes.update(message.scenes)
 
     def take_tunings(self, messages: list[Tunings]) -> None:
-        for message in messages:
-            self._tunings.update(message.tunings)
-        while batch := dict(list(self._tunings.items())[:SESSIONS_PER_TRANSACTION]):
-            if not self._write(partial(desired.tune, tunings=batch)):
-                return
-            for device_id, tuning in batch.items():
-                if self._tunings.get(device_id) is tuning:
-                    self._tunings.pop(device_id, None)
+        with self._tuning:
+            for message in messages:
+                self._tunings.update(message.tunings)
+            for group in in_groups(list(self._tunings), SESSIONS_PER_TRANSACTION):
+                if not self._write(partial(desired.tune, tunings={key: self._tunings[key] for key in group})):
+                    return
+                for key in group:
+                    del self._tunings[key]
 
     def tick(self) -> None:
         # While answers flow, the rest are probably queued and not lost.
@@ -124,11 +143,14 @@ class _Service:
         """The console is ready only while its database answers."""
         await self._context.ready.wait()
         while True:
+            hung = self._loop.call_later(PATIENCE_S, self._context.ready.clear)
             try:
                 await asyncio.to_thread(self._database.probe)
                 self._context.ready.set()
             except UnavailableError:
                 self._context.ready.clear()
+            finally:
+                hung.cancel()
             await asyncio.sleep(TICK_S)
 
     async def repeat(self, interval_s: float, work: Callable[[], None]) -> None:
@@ -159,6 +181,7 @@ def build(context: Context) -> None:
 
     context.handle(topics.REPORTED, service.take_presence)
     context.handle(topics.PROPOSALS, service.take_proposals)
+    context.handle(topics.SCENES, service.take_scenes, every_worker=True)
     context.handle(topics.TUNINGS, service.take_tunings)
     context.handle(topics.SHADOW_REPORTS, service.take_shadow_reports)
     context.handle(topics.TRAINING_REPORTS, service.take_job_reports)
@@ -167,6 +190,7 @@ def build(context: Context) -> None:
         service.open,
         service.probe,
         partial(service.repeat, TICK_S, service.tick),
+        partial(service.repeat, TICK_S, service.measure),
         partial(service.repeat, WATCH_INTERVAL_S, service.watch),
         partial(service.repeat, TIDY_INTERVAL_S, partial(upkeep.tidy, database)),
     ]

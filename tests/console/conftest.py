@@ -4,9 +4,10 @@ import secrets
 import pytest
 import sqlalchemy as sa
 
-from console.rig import CLINICAL_SERVICES, Site, require
+from console.rig import CLINICAL_SERVICES, Site
 from otofleet.settings import Settings
 from otofleet_console import service
+from support import unavailable
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +19,8 @@ def _brisk(monkeypatch):
 def postgres_url():
     """A database of this test's own."""
     server = os.environ.get("OTOFLEET_TEST_POSTGRES_URL")
-    require(server, "a PostgreSQL server, named by OTOFLEET_TEST_POSTGRES_URL")
+    if not server:
+        unavailable("OTOFLEET_TEST_POSTGRES_URL names no PostgreSQL server")
     url, name = sa.make_url(server).set(drivername="postgresql+psycopg"), f"test_{secrets.token_hex(6)}"
     engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
     with engine.connect() as connection:

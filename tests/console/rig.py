@@ -3,7 +3,6 @@
 import asyncio
 import io
 import itertools
-import os
 import re
 import threading
 import time
@@ -11,7 +10,6 @@ from concurrent.futures import Future
 
 import httpx
 import numpy as np
-import pytest
 import soundfile
 
 from otofleet.bus import topics
@@ -49,11 +47,6 @@ def wav(seconds=1.0, sample_rate_hz=16000, seed=0):
     content, noise = io.BytesIO(), np.random.default_rng(seed).normal(0, 0.002, int(seconds * sample_rate_hz))
     soundfile.write(content, noise, sample_rate_hz, format="WAV", subtype="PCM_16")
     return content.getvalue()
-
-
-def require(available, what):
-    if not available:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
 
 
 def until(probe, timeout_s=30):

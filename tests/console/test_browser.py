@@ -6,11 +6,12 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from console.rig import PASSWORD, Aid, require, until
+from console.rig import PASSWORD, Aid, until
 from otofleet.bus import topics
 from otofleet.messages.device import CloseCode, Consent
 from otofleet.messages.models import ShadowReport
 from otofleet_console.fleet import models
+from support import program
 
 MARKUP = '<img src=x onerror="alert(1)"> & <b>Zoë</b>'
 TABLET, PHONE = {"width": 820, "height": 1180}, {"width": 360, "height": 740}
@@ -20,8 +21,7 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    require(path, "Chromium on the PATH")
+    path = shutil.which("chromium-browser") or shutil.which("google-chrome") or program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
 

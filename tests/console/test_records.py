@@ -15,6 +15,7 @@ from console.rig import PASSWORD, until, wav
 from otofleet.errors import InputError, OtofleetError
 from otofleet.messages.device import CloseCode, Consent
 from otofleet_console.backup import back_up, restore
+from otofleet_console.errors import UnavailableError
 from otofleet_console.store import schema
 from otofleet_console.store.database import Database
 
@@ -27,6 +28,14 @@ def test_the_migrations_make_the_schema_and_newer_records_are_refused(settings):
             tx.run(sa.text("UPDATE alembic_version SET version_num = '9999'"))
         with pytest.raises(InputError, match="newer Otofleet"):
             database.migrate()
+
+
+def test_a_damaged_file_is_an_outage_and_is_left_alone(sqlite_settings):
+    sqlite_settings.data_dir.mkdir()
+    (file := sqlite_settings.data_dir / "otofleet.sqlite").write_bytes(b"damaged" * 1000)
+    with closing(Database(sqlite_settings)) as database, pytest.raises(UnavailableError):
+        database.migrate()
+    assert file.read_bytes() == b"damaged" * 1000
 
 
 def assert_survives_outage(site, begin, end):

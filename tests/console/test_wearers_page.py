@@ -1,7 +1,9 @@
 """What a wearer can do with their link."""
 
 from console.rig import wav
+from otofleet.bus import topics
 from otofleet.dsp.scene import Scene
+from otofleet.messages.clinical import Scenes
 from otofleet.messages.device import Consent
 from otofleet_console.store.schema import clips, wearers
 
@@ -57,14 +59,12 @@ def test_a_request_for_help_brings_its_moment_and_a_clip_that_expires(site):
     phone, device = patient.phone(), site.client(patient.aid.pairing.token)
     assert other.phone().post("/me/feedback", json={"rating": 3, "with_clip": True}).status_code == 403
     assert device.post("/device/clips", content=wav()).status_code == 403
-    patient.aid.state.scene = Scene(
-        seconds=2, speech_db_spl=70, noise_db_spl=74, noise_octaves_db_spl=[65] * 7
-    )
-    patient.aid.report()
+    scene = Scene(seconds=2, speech_db_spl=70, noise_db_spl=74, noise_octaves_db_spl=[65] * 7)
+    site.send(topics.SCENES, Scenes(scenes={patient.aid.id: scene}))
     site.settle()
     phone.ok("POST", "/me/feedback", {"wants_help": True, "text": "Restaurants", "with_clip": True})
     site.settle()
-    assert patient.aid.received[-1].requests[-1].clip
+    assert any(request.clip for desired in patient.aid.received for request in desired.requests)
     for bad, status in ((b"RIFF", 422), (wav(1, 44100), 422), (wav(11), 422), (wav(20), 413)):
         assert device.post("/device/clips", content=bad).status_code == status
     device.ok("POST", "/device/clips", content=wav())

@@ -13,13 +13,13 @@ from otofleet.audiology.prescription import FORMULAS, prescribe
 from otofleet.dsp.melphase import SAMPLE_RATE_HZ
 from otofleet.errors import InputError
 from otofleet.hearing_aid.offline import hear
-from otofleet.hearing_aid.testbox import Report, run_testbox
+from otofleet.hearing_aid.testbox import Report
 from otofleet.values import Value
 from otofleet_console.api.access import Caller, Clinician
 from otofleet_console.api.audiograms import FileName
 from otofleet_console.api.parameters import UPLOAD, Upload
 from otofleet_console.api.views import Created, FittingSummary
-from otofleet_console.clinic import adjustments, listening
+from otofleet_console.clinic import adjustments, listening, measuring
 from otofleet_console.clinic import fittings as records
 from otofleet_console.clinic.wearers import as_seen
 from otofleet_console.errors import ConflictError, NotFoundError
@@ -59,16 +59,6 @@ def _read(caller: Caller, fitting_id: int, action: str) -> Row:
     return row
 
 
-def _test_box(caller: Caller, row: Row) -> Report:
-    """Measured once and kept, so the record shows what the clinician saw."""
-    if row.test_box is not None:
-        return Report.model_validate(row.test_box)
-    report = run_testbox(Fitting.model_validate(row.fitting))
-    with caller.writing() as tx:
-        tx.update(fittings, row.id, test_box=report)
-    return report
-
-
 @router.get("", response_model=FittingView)
 def show_fitting(fitting_id: Id, caller: Clinician) -> Any:
     row, target = _read(caller, fitting_id, "fitting.read"), None
@@ -84,7 +74,7 @@ def show_fitting(fitting_id: Id, caller: Clinician) -> Any:
 @router.get("/test-box")
 def show_test_box(fitting_id: Id, caller: Clinician) -> Report:
     """The simulated test box, which the device runs too before it wears a fitting."""
-    return _test_box(caller, _read(caller, fitting_id, "fitting.test"))
+    return measuring.report_of(caller.console.database, _read(caller, fitting_id, "fitting.test"))
 
 
 @router.get("/differences/{before_id}")
@@ -156,7 +146,7 @@ def approve_fitting(fitting_id: Id, caller: Clinician) -> None:
     """Send a proposal that passes the test box to the wearer's device. Repeating this changes nothing."""
     with caller.reading() as tx:
         row = tx.get(fittings, fitting_id)
-    if row.status == "proposed" and (problem := _test_box(caller, row).problem):
+    if row.status == "proposed" and (problem := measuring.report_of(caller.console.database, row).problem):
         raise ConflictError(f"the fitting fails the test box: {problem}")
     with caller.writing() as tx:
         if records.approve(tx, fittings.c.id == fitting_id):

@@ -122,7 +122,9 @@ def take(tx: Transaction, proposals: Sequence[Proposal]) -> None:
     answers = {proposal.audiogram_id: proposal for proposal in proposals}
     rows = tx.rows(
         sa.select(
-            *audiograms.c["id", "ticket", "wearer_id", "findings"], wearers.c.audiogram_id.label("newest")
+            *audiograms.c["id", "ticket", "wearer_id", "findings"],
+            wearers.c.simulated,
+            wearers.c.audiogram_id.label("newest"),
         )
         .join_from(audiograms, wearers)
         .where(audiograms.c.ticket.in_(answers))
@@ -132,6 +134,9 @@ def take(tx: Transaction, proposals: Sequence[Proposal]) -> None:
         audiograms,
         {row.id: {"ticket": None, "findings": p.findings, "problem": p.problem} for row, p in answered},
     )
+    for row in rows:
+        if not row.simulated:
+            tx.audit("audiogram.assess", row.wearer_id, f"audiogram {row.id}")
     newest = [(row, proposal) for row, proposal in answered if row.id == row.newest]
     referrals = {row.wearer_id: _referral(proposal.findings) for row, proposal in newest}
     triage.flag(tx, "referral", {wearer_id: reason for wearer_id, reason in referrals.items() if reason})

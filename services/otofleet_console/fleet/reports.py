@@ -43,6 +43,10 @@ class DeviceRecord:
         after = self.after
         return bool((after["running_epoch"], after["running_version"]) == (after["epoch"], after["version"]))
 
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {name: value for name, value in self.after.items() if value != self.before[name]}
+
     def take(self, session: Session) -> None:
         """Take a session whose token is right."""
         if str(session.id) != self.after["session_id"] and not (session.connected and self._admit(session)):

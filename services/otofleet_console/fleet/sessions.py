@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from prometheus_client import Gauge
 
 from otofleet.dsp.scene import Scene
-from otofleet.messages.device import CloseCode
+from otofleet.messages.device import CloseCode, Consent
 from otofleet.messages.sessions import PRESENCE_INTERVAL_S, Direction, Session
 from otofleet_console.clinic import clips, triage, usage
 from otofleet_console.fleet import desired
@@ -25,7 +25,7 @@ SILENT_AFTER_S = 3.5 * PRESENCE_INTERVAL_S
 _ONLINE = Gauge("otofleet_devices_online", "Devices that have a session")
 _RECORDS = (
     sa.select(
-        *devices.c["id", "wearer_id", "token_hash", "version", *REPORTED_COLUMNS],
+        *devices.c["id", "wearer_id", "simulation", "token_hash", "version", *REPORTED_COLUMNS],
         sa.case((wearers.c.trial_until.is_(None), wearers.c.fitting_id)).label("fitting_id"),
     )
     .select_from(desired.with_wearers)
@@ -39,7 +39,7 @@ class Sessions:
     def __init__(self) -> None:
         self._started_s = time.monotonic()
         self._heard_s: dict[int, float] = {}
-        self.scenes: dict[int, Scene | None] = {}
+        self.scenes: dict[int, Scene] = {}
 
     def take(self, tx: Transaction, sessions: Sequence[Session]) -> None:
         result = tx.connection.execute(_RECORDS, {"ids": list({session.device_id for session in sessions})})
@@ -52,7 +52,6 @@ class Sessions:
                 record.take(session)
                 if record.after["session_id"] == str(session.id):
                     self._heard_s[session.device_id] = heard_s
-                    self.scenes[session.device_id] = session.reported.scene
             elif session.connected:
                 closings.append(refusal(session.id))
 
@@ -71,7 +70,7 @@ class Sessions:
         tx.update_each(devices, {key: {"session_id": None, "seen_at": tx.now} for key in silent})
         _ONLINE.set(len(online) - len(silent))
         self._heard_s = {key: at_s for key, at_s in self._heard_s.items() if at_s >= since_s}
-        self.scenes = {key: scene for key, scene in self.scenes.items() if key in self._heard_s}
+        self.scenes = {key: scene for key, scene in self.scenes.copy().items() if key in self._heard_s}
 
 
 def refusal(session_id: int) -> Direction:
@@ -82,9 +81,7 @@ def refusal(session_id: int) -> Direction:
 def _store(tx: Transaction, changed: dict[int, DeviceRecord]) -> None:
     if not changed:
         return
-    tx.update_each(
-        devices, {key: {name: r.after[name] for name in REPORTED_COLUMNS} for key, r in changed.items()}
-    )
+    tx.update_each(devices, {key: record.changes for key, record in changed.items()})
     for cause in ("refusal", "fault"):
         news = {key: r.after[cause] for key, r in changed.items() if r.after[cause] != r.before[cause]}
         clear_alarms(tx, cause, list(news))
@@ -93,6 +90,8 @@ def _store(tx: Transaction, changed: dict[int, DeviceRecord]) -> None:
     worn = {r.after["wearer_id"]: r for r in changed.values() if r.after["wearer_id"]}
     usage.add(tx, {wearer_id: r.used for wearer_id, r in worn.items() if r.used})
     for wearer_id, record in worn.items():
+        if record.after["consent"] != record.before["consent"] and record.after["simulation"] is None:
+            tx.audit("device.consent", wearer_id, Consent(record.after["consent"]).name.lower())
         if record.after["consent"] < record.before["consent"]:
             clips.keep_only_consented(tx, wearer_id, record.after["consent"])
 

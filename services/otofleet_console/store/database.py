@@ -7,8 +7,8 @@ a race, on SQLite and PostgreSQL alike.
 import logging
 import math
 import sqlite3
-import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,6 +28,7 @@ from otofleet.service import Outgoing
 from otofleet.settings import Settings
 from otofleet_console.errors import NotFoundError, UnavailableError
 from otofleet_console.fields import Paging
+from otofleet_console.store.ownership import Turns
 from otofleet_console.store.revocations import RevocationLog
 from otofleet_console.store.schema import audit
 
@@ -100,9 +101,12 @@ class Transaction:
         self.run(table.update().where(table.c.id == row_id).values(**values))
 
     def update_each(self, table: sa.Table, changes: Mapping[int, Mapping[str, Any]]) -> None:
-        """Set the same columns of many rows, each to its own values."""
-        statement = table.update().where(table.c.id == sa.bindparam("row_id"))
-        self.run_each(statement, [{"row_id": row_id, **values} for row_id, values in changes.items()])
+        """Give many rows their own values, with one statement for each set of columns."""
+        alike = defaultdict(list)
+        for row_id, values in changes.items():
+            alike[tuple(values)].append({"row_id": row_id, **values})
+        for rows in alike.values():
+            self.run_each(table.update().where(table.c.id == sa.bindparam("row_id")), rows)
 
     def upsert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
         return (sqlite.insert if self.connection.dialect.name == "sqlite" else postgresql.insert)(table)
@@ -127,7 +131,7 @@ class Database:
         self.engine = open_engine(_url(settings))
         self.revocations = RevocationLog(settings.revocation_log or settings.data_dir / "revocations.log")
         self._publish = publish
-        self._turn = threading.Lock()
+        self._turns = Turns()
         self._probing_since_s = math.inf
         self._complained_s = -math.inf
 
@@ -142,7 +146,7 @@ class Database:
 
     @contextmanager
     def writing(self, actor: str = SYSTEM) -> Iterator[Transaction]:
-        with self._reporting_outage(), self._own_turn(), self.engine.connect() as connection:
+        with self._reporting_outage(), self._turns.take(2 * PATIENCE_S), self.engine.connect() as connection:
             with connection.execution_options(writes=True).begin():
                 tx = Transaction(connection, actor)
                 yield tx
@@ -176,21 +180,15 @@ class Database:
         self.engine.dispose()
 
     @contextmanager
-    def _own_turn(self) -> Iterator[None]:
-        if not self._turn.acquire(timeout=2 * PATIENCE_S):
-            raise TimeoutError("an earlier change has not finished")
-        try:
-            yield
-        finally:
-            self._turn.release()
-
-    @contextmanager
     def _reporting_outage(self) -> Iterator[None]:
         try:
             if time.monotonic() - self._probing_since_s > PATIENCE_S:
                 raise TimeoutError("the database does not answer")
             yield
-        except _OUTAGES as error:
+        except (*_OUTAGES, sa.exc.DatabaseError) as error:
+            # SQLite reports a damaged file with the base class. Other subclasses are faults in a statement.
+            if not (isinstance(error, _OUTAGES) or type(error) is sa.exc.DatabaseError):
+                raise
             _FAILURES.inc()
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             if time.monotonic() - self._complained_s > 30:

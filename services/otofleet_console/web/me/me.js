@@ -60,7 +60,10 @@ function soundCard(device) {
   const programs = Object.entries(PROGRAMS).map(([program, name]) =>
     button(name, () => send("/requests", { program }), "", { "aria-pressed": String(program === chosen) }),
   );
-  const undo = () => send("/requests", { undo: true });
+  const undo = () =>
+    send("/requests", { undo: true }).then(() =>
+      toast("If there was an update, your hearing aid goes back from it."),
+    );
   return [
     card(
       "Volume",

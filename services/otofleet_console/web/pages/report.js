@@ -3,17 +3,9 @@ import { get } from "../js/api.js";
 import { SPEECH_LEVELS, audiogramChart } from "../js/charts.js";
 import { button, h, live } from "../js/dom.js";
 import { SIDES, capital, card, facts, heading, hertz, table, when } from "../js/parts.js";
+import { HANDLES_HZ, gainAt } from "./adjustment.js";
 import { chartKey, findings } from "./audiogram.js";
-import {
-  HANDLES_HZ,
-  basisName,
-  gainAt,
-  gainCharts,
-  historyColumns,
-  loadReview,
-  standing,
-  testBoxTable,
-} from "./fitting.js";
+import { basisName, gainCharts, historyColumns, loadReview, standing, testBoxTable } from "./fitting.js";
 
 export function reportPage({ id }) {
   async function load() {
