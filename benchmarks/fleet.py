@@ -43,7 +43,8 @@ class Bench:
         cores = r.server_cpu_seconds / seconds + (last_cpu_s - first_cpu_s) / (last_s - first_s)
         per_core = r.audio_seconds / seconds / cores
         print(
-            f"{title:<18}{devices:6} devices {cores:5.2f} cores {per_core:4.0f}/core {per_core / self._yardstick:4.1f} R"
+            f"{title:<18}{devices:6} devices {cores:5.2f} cores {per_core:4.0f}/core"
+            f" {per_core / self._yardstick:4.1f} R"
             f"  p50 {r.p50_ms} p99 {r.p99_ms} ms  shed {r.chunks_shed} lost {r.chunks_lost} match {r.audio_matches}"
             f"  presets {r.presets_applied} p99 {r.preset_p99_ms} ms  {r.server_memory_mb} MB"
             f" {r.memory_per_device_kb} kB each  generator {r.generator_cpu_share}",

@@ -40,6 +40,12 @@ def _draw_fitting(hearing: Axes, gains: Axes, detail: SimulatedDetail) -> None:
         return
     draw_gains(gains, fitting.left.gain_db, "The fitting that the device confirmed")
     in_noise_db = np.add(fitting.left.gain_db[LEVELS_DB_SPL.index(65)], fitting.programs.noise.offset_db)
-    gains.plot(FREQUENCIES_HZ, in_noise_db, color="tab:orange", linewidth=1, label="65 dB SPL, noise program")
+    gains.plot(
+        np.log2(FREQUENCIES_HZ),
+        in_noise_db,
+        color="tab:orange",
+        linewidth=1,
+        label="65 dB SPL, noise program",
+    )
     gains.set_ylim(bottom=min(0, in_noise_db.min()) - 1)
-    gains.legend(fontsize="small")
+    gains.legend(loc="upper left", fontsize="x-small")

@@ -47,7 +47,7 @@ class Context:
         self.started = False
         self.ready = asyncio.Event()
         self.loops: list[Loop] = []
-        self._busy_since_s: dict[str, float] = {}
+        self._busy_since_s: dict[Inbox, float] = {}
 
     def send(self, topic: MessageTopic[M], message: M) -> None:
         """Publish without waiting. Call on the event loop."""
@@ -95,7 +95,7 @@ class Context:
         async def loop() -> None:
             while True:
                 records = await inbox.batch()
-                with seconds.time(), self._working_on(topic.name):
+                with seconds.time(), self._working_on(inbox):
                     await deliver(records)
                 handled.inc(len(records))
 
@@ -120,18 +120,18 @@ class Context:
 
     def problem(self) -> str | None:
         """Why this service is unhealthy, if it is."""
-        for topic_name, since_s in self._busy_since_s.items():
+        for inbox, since_s in self._busy_since_s.items():
             if time.monotonic() - since_s > STUCK_AFTER_S:
-                return f"stuck on a batch of {topic_name} for over {STUCK_AFTER_S:g} s"
+                return f"stuck on a batch of {inbox.topic_name} for over {STUCK_AFTER_S:g} s"
         return self.bus.problem()
 
     @contextmanager
-    def _working_on(self, topic_name: str) -> Iterator[None]:
-        self._busy_since_s[topic_name] = time.monotonic()
+    def _working_on(self, inbox: Inbox) -> Iterator[None]:
+        self._busy_since_s[inbox] = time.monotonic()
         try:
             yield
         finally:
-            del self._busy_since_s[topic_name]
+            del self._busy_since_s[inbox]
 
 
 class Build(Protocol):

@@ -44,7 +44,10 @@ async def receive(inbox, count):
 
 async def test_every_reader_gets_every_record_in_order(bus_for):
     worker, first, second = map(bus_for, ("worker", "first", "second"))
-    inboxes = [worker.share(topics.DESIRED), first.follow(topics.DESIRED), second.follow(topics.DESIRED)]
+    inboxes = [
+        read(topics.DESIRED)
+        for read in (worker.share, worker.share, first.follow, first.follow, second.follow)
+    ]
     values = [str(number).encode() for number in range(300)]
     async with started(worker, first, second):
         for value in values:

@@ -38,7 +38,7 @@ def _credentials(options: Mapping[str, Any]) -> Any:
 
 
 class FaustWorker:
-    def __init__(self, group: str, inboxes: Mapping[str, Inbox], settings: Settings) -> None:
+    def __init__(self, group: str, inboxes: Mapping[str, list[Inbox]], settings: Settings) -> None:
         """`inboxes` are keyed by the topic's name on the cluster."""
         options = client_options(settings)
         self._scratch = tempfile.TemporaryDirectory(prefix="otofleet-faust-")
@@ -62,13 +62,16 @@ class FaustWorker:
             broker_commit_interval=1,
             broker_check_crcs=False,  # the broker has checked them
         )
-        for topic_name, inbox in inboxes.items():
-            self._add_agent(topic_name, inbox)
+        for topic_name, readers in inboxes.items():
+            self._add_agent(topic_name, readers)
 
-    def _add_agent(self, topic_name: str, inbox: Inbox) -> None:
+    def _add_agent(self, topic_name: str, readers: list[Inbox]) -> None:
         async def feed(stream: faust.StreamT[bytes]) -> None:
             async for event in stream.events():
-                inbox.put(Record(event.message.partition, event.message.offset, event.message.value or b""))
+                for inbox in readers:
+                    inbox.put(
+                        Record(event.message.partition, event.message.offset, event.message.value or b"")
+                    )
 
         self._app.agent(self._app.topic(topic_name), name=f"feed.{topic_name}")(feed)
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from itertools import product
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -27,8 +29,8 @@ class KafkaBus:
     def __init__(self, service: str, settings: Settings) -> None:
         self._settings = settings
         self._group = f"{settings.topic_prefix}otofleet-{service}"
-        self._shared: dict[str, Inbox] = {}
-        self._followed: dict[TopicPartition, Inbox] = {}
+        self._shared: defaultdict[str, list[Inbox]] = defaultdict(list)
+        self._followed: defaultdict[TopicPartition, list[Inbox]] = defaultdict(list)
         self._outboxes: dict[str, Inbox] = {}
         self._partitions: dict[str, int] = {}
         self._producers: dict[bool, AIOKafkaProducer] = {}
@@ -37,10 +39,14 @@ class KafkaBus:
         self._clients = AsyncExitStack()
 
     def share(self, topic: Topic[Any]) -> Inbox:
-        return self._shared.setdefault(self._name_of(topic), Inbox(topic.name))
+        inbox = Inbox(topic.name)
+        self._shared[self._name_of(topic)].append(inbox)
+        return inbox
 
     def follow(self, topic: Topic[Any], partition: int = 0) -> Inbox:
-        return self._followed.setdefault(TopicPartition(self._name_of(topic), partition), Inbox(topic.name))
+        inbox = Inbox(topic.name)
+        self._followed[TopicPartition(self._name_of(topic), partition)].append(inbox)
+        return inbox
 
     def publish(self, topic: Topic[Any], value: bytes, partition: int = 0) -> None:
         if len(value) > MAX_RECORD_BYTES:
@@ -109,8 +115,8 @@ class KafkaBus:
     async def _fetch(self, consumer: AIOKafkaConsumer) -> None:
         while True:
             for source, records in (await consumer.getmany(timeout_ms=1000)).items():
-                for record in records:
-                    self._followed[source].put(Record(record.partition, record.offset, record.value or b""))
+                for record, inbox in product(records, self._followed[source]):
+                    inbox.put(Record(record.partition, record.offset, record.value or b""))
 
     async def _send(self, topic: Topic[Any], outbox: Inbox) -> None:
         producer = self._producers[isinstance(topic, AudioTopic)]

@@ -27,6 +27,7 @@ class Inbox:
     """Records that wait for a service. When it is full, the oldest are dropped and counted."""
 
     def __init__(self, topic_name: str, limit_bytes: int = INBOX_LIMIT_BYTES) -> None:
+        self.topic_name = topic_name
         self._records: deque[Record] = deque()
         self._arrived = asyncio.Event()
         self._dropped = DROPPED.labels(topic_name, "inbox_full")
