@@ -19,6 +19,7 @@ from otofleet.audiology.standard import BISGAARD, standard_audiogram
 from otofleet.bus import topics
 from otofleet.messages.device import Consent, Reported, Usage, hash_token
 from otofleet.messages.sessions import PRESENCE_INTERVAL_S, Presence, Session
+from otofleet.processes import tune_process
 from otofleet.runner import running
 from otofleet.service import in_groups
 from otofleet.settings import Settings
@@ -167,6 +168,7 @@ async def run(folder, devices, approvals):
 
 
 def main(devices: int = 10_000, approvals: int = 400):
+    tune_process()
     with tempfile.TemporaryDirectory() as folder:
         uvloop.run(run(Path(folder), devices, approvals))
 
