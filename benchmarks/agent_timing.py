@@ -1,8 +1,8 @@
 """The callback's worst time, the dropouts and the CPU of a whole agent, calm and under stress.
 
-    python benchmarks/agent_timing.py [--seconds 30] [--block-samples 512]
+    python benchmarks/agent_timing.py [--seconds 30] [--block-samples 1024]
 
-The card is a private PulseAudio server. Run it where real-time priority is allowed.
+The card is a private PulseAudio server. Behind one, the agent takes no real-time priority.
 """
 
 import argparse
@@ -62,7 +62,7 @@ async def measure(folder, card, seconds):
         agent = Agent(folder, CALIBRATION.model_copy(update={"card": card}))
         running, vitals = asyncio.create_task(agent.run()), agent.shared.vitals
         await until(lambda: agent.state.scene and agent.status().connected)
-        print(f"Blocks of {vitals.block_samples}, real-time priority: {vitals.real_time}")
+        print(f"Blocks of {vitals.block_samples}")
         for event in (calm, reconnection_and_fitting, model_swap):
             vitals.worst_callback_s = 0
             before = vitals.callbacks, vitals.total_callback_s, vitals.dropouts
@@ -89,13 +89,11 @@ async def measure(folder, card, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=int, default=30)
-    parser.add_argument("--block-samples", type=int, default=512)
+    parser.add_argument("--block-samples", type=int, default=1024)
     options = parser.parse_args()
     cafe = np.resize(soxr.resample(sample_scene("cafe").noisy, 1, 3), 48_000 * (4 * options.seconds + 60))
     with closing(SoundServer()) as sound, sound.room_sound(cafe), tempfile.TemporaryDirectory() as state:
         os.environ |= sound.environment
-        with suppress(PermissionError):
-            sound.take_priority()
         card = Card(input="aid", output="aid", block_samples=options.block_samples)
         asyncio.run(measure(Folder(Path(state)), card, options.seconds))
 

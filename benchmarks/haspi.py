@@ -59,8 +59,8 @@ def score(aid, audiogram, pair, level_db_spl, snr_db):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("pairs", type=Path)
-    parser.add_argument("--sentences", type=int, default=5)
-    parser.add_argument("--audiograms", nargs="+", default=["N2", "N3", "N4", "N5", "S2"])
+    parser.add_argument("--sentences", type=int, default=4)
+    parser.add_argument("--audiograms", nargs="+", default=["N2", "N4", "S2"])
     options = parser.parse_args()
     paths = find_recordings(options.pairs / "clean")
     pairs = read_pairs(options.pairs, paths[:: max(len(paths) // options.sentences, 1)][: options.sentences])

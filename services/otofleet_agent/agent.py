@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from otofleet.audiology.audiogram import SIDES
 from otofleet.dsp.melphase import SAMPLE_RATE_HZ
 from otofleet.dsp.scene import Scene
+from otofleet.errors import OtofleetError
 from otofleet.hearing_aid.ear_settings import ASSUMED_FULL_SCALE_DB_SPL, Controls, ear_settings
 from otofleet.hearing_aid.steering import ProgramChooser
 from otofleet.hearing_aid.testbox import refusal
@@ -29,7 +31,18 @@ from otofleet_agent.usage import UsageMeter
 logger = logging.getLogger(__name__)
 
 _WATCH_S = 0.1
+_RESTART_S = 5
 _HUNG_S, _STARTING_S = 5, 300  # the first start after an installation compiles the path
+
+
+async def _despite_errors(job: Callable[[], Awaitable[None]]) -> None:
+    """A fault in the code beside the sound is no reason for the wearer to stop hearing."""
+    while True:
+        try:
+            await job()
+        except Exception:
+            logger.exception("%s failed and starts again", job.__name__)
+        await asyncio.sleep(_RESTART_S)
 
 
 class Agent:
@@ -43,14 +56,12 @@ class Agent:
         self._uplink: Uplink | None = None
         self._unsaved: str | None = None
         self._chooser = ProgramChooser()
-        self.shared = Shared()
+        self.shared = Shared(right_leads=calibration.left is None and calibration.right is not None)
         self.state = DeviceState(folder.read_saved(), check=refusal, on_change=self._changed)
         self._consent = self.state.saved.consent
-        # The stream and the scenes are the first ear's, so without its calibration they have no level.
-        self.state.full_scale_db_spl = (
-            calibration.left.microphone_full_scale_db_spl if calibration.left else None
-        )
-        self._microphone = Microphone(self.shared.exchange)
+        if leading_ear := calibration.left or calibration.right:
+            self.state.full_scale_db_spl = leading_ear.microphone_full_scale_db_spl
+        self._microphone = Microphone(self.shared.leading_ear_first)
         self._own_meter, self._shared_meter = (UsageMeter(self.shared.exchange, self._ears) for _ in range(2))
         self._models = Models(
             self.state,
@@ -65,13 +76,14 @@ class Agent:
     async def run(self) -> None:
         """Until cancelled, or until the recording ends."""
         with closing(await control.serve(self._folder, self.obey)):
-            async with asyncio.TaskGroup() as tasks:
-                beside = [
-                    tasks.create_task(job()) for job in (self._models.run, self._connect, self._observe)
-                ]
+            jobs = (self._models.steer, self._models.install, self._connect, self._observe)
+            beside = [asyncio.create_task(_despite_errors(job)) for job in jobs]
+            try:
                 await self._make_sound()
+            finally:
                 for task in beside:
                     task.cancel()
+                await asyncio.wait(beside)
 
     def obey(self, command: Command) -> Status:
         control.carry_out(command, self.state, self._folder)
@@ -204,6 +216,7 @@ class Agent:
         """Restart the sound process if it dies or hangs, which a driver can make it do."""
         vitals, source = self.shared.vitals, self._recording or self._calibration.card
         while True:
+            vitals.stopping = False
             process = PROCESSES.Process(
                 target=run_sound,
                 args=(self.shared, source, self._calibration.round_trip_ms),
@@ -223,7 +236,8 @@ class Agent:
                     process.join(2)
                     process.kill()
                     process.join()
-                vitals.stopping = False
+            if self._recording and process.exitcode:
+                raise OtofleetError("the sound process failed before the recording ended")
             if self._recording:
                 return
             vitals.dropouts += 1

@@ -24,6 +24,7 @@ class SoundDevice:
     inputs: int
     outputs: int
     native_rate_hz: int
+    is_hardware: bool
 
 
 def _portaudio() -> Any:
@@ -41,6 +42,7 @@ def _describe(device: dict[str, Any]) -> SoundDevice:
         inputs=device["max_input_channels"],
         outputs=device["max_output_channels"],
         native_rate_hz=round(device["default_samplerate"]),
+        is_hardware="hw:" in device["name"],
     )
 
 

@@ -61,7 +61,7 @@ def run_checks(folder: Folder, calibration: Calibration, seconds: float) -> Iter
 def _check_sound(calibration: Calibration, seconds: float) -> Iterator[Result]:
     card = calibration.card
     names = (cards.find_device(card.input, "input").name, cards.find_device(card.output, "output").name)
-    real_time = ask_for_real_time()
+    real_time = ask_for_real_time(card)
     take = bench.record(card, bench.silence(seconds))
     yield _result("card", f"{names[0]} to {names[1]} at {take.sample_rate_hz} Hz", None)
 
@@ -75,7 +75,7 @@ def _check_sound(calibration: Calibration, seconds: float) -> Iterator[Result]:
 
     remedy = "Use the performance CPU governor, or calibrate with a larger --block-samples"
     if not real_time:
-        remedy = "Real-time priority was refused. Raise `ulimit -r` to 70, as the service does"
+        remedy = "There is no real-time priority. Name the card itself, and raise `ulimit -r` to 70"
     yield _result("dropouts", f"{take.dropouts} in {seconds:g} s", remedy if take.dropouts else None)
 
     round_trip_ms = bench.measure_round_trip_ms(calibration)

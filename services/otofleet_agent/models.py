@@ -38,14 +38,12 @@ class Models:
         self._full_scale_db_spl = full_scale_db_spl
         self.problem: str | None = None
 
-    async def run(self) -> None:
-        await asyncio.gather(self._steer(), self._install())
-
     def _process(self, sha256: str | None, *, test: bool) -> SteeringProcess:
         model = self._folder.models.read(sha256) if sha256 else None
         return SteeringProcess(self._shared, model, test=test, full_scale_db_spl=self._full_scale_db_spl)
 
-    async def _steer(self) -> None:
+    async def steer(self) -> None:
+        """Keep a process running the model that is worn."""
         running: asyncio.Task[None] | None = None
         try:
             while True:
@@ -83,7 +81,8 @@ class Models:
             logger.warning("going back from model %s: %s", sha256[:12], error)
             self._state.revert_model(f"model {sha256[:12]} failed in use: {error}")
 
-    async def _install(self) -> None:
+    async def install(self) -> None:
+        """Accept or refuse each model that the server wants."""
         retry_s = _FIRST_RETRY_S
         while True:
             await asyncio.sleep(_WATCH_S)
@@ -95,14 +94,20 @@ class Models:
                     await self._try_out(sha256)
             except (Unreachable, OSError) as error:
                 logger.warning("cannot install the new model yet: %s", error)
-                await asyncio.sleep(retry_s)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(retry_s):
+                        while sha256 == self._state.saved.wanted_model:
+                            await asyncio.sleep(_WATCH_S)
                 retry_s = min(2 * retry_s, _LAST_RETRY_S)
                 continue
             except InputError as error:
                 reason = f"model {str(sha256)[:12]} was refused: {error}"
             retry_s = _FIRST_RETRY_S
             if sha256 == self._state.saved.wanted_model:  # else the server has changed its mind meanwhile
-                self._state.refuse_model(reason) if reason else self._state.accept_model()
+                if reason:
+                    self._state.refuse_model(reason)
+                else:
+                    self._state.accept_model()
             with suppress(OSError):
                 self._folder.keep_models(self._state.saved.model, self._state.saved.previous_model)
 

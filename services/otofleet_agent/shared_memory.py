@@ -39,7 +39,8 @@ class Vitals(ctypes.Structure):
 class Shared:
     """`stride_passed` is a semaphore, because releasing one never blocks."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, right_leads: bool) -> None:
+        self._right_leads = right_leads
         self._settings = PROCESSES.RawArray("b", EARS * EAR_SETTINGS.itemsize)
         self._exchange = PROCESSES.RawArray("b", EARS * EXCHANGE.itemsize)
         self.vitals: Vitals = PROCESSES.RawValue(Vitals)
@@ -53,6 +54,11 @@ class Shared:
     @property
     def exchange(self) -> Record:
         return np.frombuffer(self._exchange, EXCHANGE)
+
+    @property
+    def leading_ear_first(self) -> Record:
+        """The exchange, starting with the ear whose sound is streamed and whose scene is judged."""
+        return self.exchange[::-1] if self._right_leads else self.exchange
 
     @property
     def count(self) -> int:

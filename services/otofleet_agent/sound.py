@@ -109,7 +109,7 @@ def _play_card(shared: Shared, card: Card, round_trip_ms: float | None, *, may_g
         callback.prepare(
             round(stream.samplerate), stream.blocksize, round_trip_ms or 1000 * sum(stream.latency)
         )
-        vitals.real_time = ask_for_real_time()
+        vitals.real_time = ask_for_real_time(card)
         cards.start(stream)
         problem = ""
         if may_grow and card.block_samples:
@@ -132,8 +132,13 @@ def _play_card(shared: Shared, card: Card, round_trip_ms: float | None, *, may_g
         stream.close()
 
 
-def ask_for_real_time() -> bool:
-    """PortAudio's thread inherits this, so the thread that shares its interpreter lock never ranks lower."""
+def ask_for_real_time(card: Card) -> bool:
+    """PortAudio's thread inherits this, so the thread that shares its interpreter lock never ranks lower.
+
+    Behind a sound server PortAudio polls busily, and would then starve the very server that it waits for.
+    """
+    if not cards.find_device(card.output, "output").is_hardware:
+        return False
     with suppress(PermissionError, AttributeError):  # only Linux has it
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_PRIORITY))
         return True

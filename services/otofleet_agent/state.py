@@ -138,14 +138,15 @@ class DeviceState:
         )
 
     def accept_model(self) -> None:
-        """Start using `wanted_model`, which passed its self-test."""
+        """Start using `wanted_model`, which passed its self-test. No undo leads back from a rollback."""
         saved = self.saved
+        rolls_back = saved.wanted_model in (None, saved.previous_model)
         self._keep(
             saved.but(
                 model=saved.wanted_model,
-                previous_model=saved.worn_model,
+                previous_model=None if rolls_back else saved.worn_model,
                 model_undone=False,
-                last_change="model",
+                last_change="preset" if rolls_back else "model",
             )
         )
 

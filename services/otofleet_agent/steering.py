@@ -51,7 +51,7 @@ def _steer(
             self_test(network)
         pipe.send(None)
         pipe.recv()
-        steering = Steering(network, shared.exchange, full_scale_db_spl)
+        steering = Steering(network, shared.leading_ear_first, full_scale_db_spl)
         while shared.stride_passed.acquire(timeout=1) or parent_is_alive():
             if scene := steering.catch_up():
                 pipe.send(scene)

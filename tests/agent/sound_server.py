@@ -63,11 +63,6 @@ class SoundServer:
             assert self._server.poll() is None, "pulseaudio did not start"
             time.sleep(0.02)
 
-    def take_priority(self):
-        """Like a real card, the server should not wait for other programs."""
-        for thread in Path(f"/proc/{self._server.pid}/task").iterdir():
-            os.sched_setscheduler(int(thread.name), os.SCHED_FIFO, os.sched_param(75))
-
     def unplug(self):
         self._server.kill()
         self._server.wait()

@@ -34,9 +34,9 @@ from otofleet_recommender import service as recommender
 
 @pytest.fixture
 def start(folder, background):
-    def start():
+    def start(calibration=CALIBRATION):
         agent = Agent(
-            folder, CALIBRATION, Recording(soxr.resample(sample_scene("fan").noisy, 1, 3), loop=True)
+            folder, calibration, Recording(soxr.resample(sample_scene("fan").noisy, 1, 3), loop=True)
         )
         background(agent.run())
         return agent
@@ -159,11 +159,11 @@ async def test_models_are_verified_tested_and_reverted_while_the_sound_goes_on(f
         assert child("sound") is sound
 
 
-async def test_clips_faults_and_a_jumping_date(folder, start, monkeypatch):
+async def test_clips_faults_and_a_jumping_date_on_a_right_ear_alone(folder, start, monkeypatch):
     async with ScriptedServer() as server:
         folder.write_identity(server.identity)
         monkeypatch.setattr(time, "time", lambda: 0.0)
-        agent = start()
+        agent = start(CALIBRATION.model_copy(update={"left": None}))
         await until(lambda: agent.status().connected and agent.shared.count > 8000)
         await server.want(requests=(Request(number=1, clip=True),))
         await until(lambda: server.reports[-1].version == 2)
@@ -180,6 +180,7 @@ async def test_clips_faults_and_a_jumping_date(folder, start, monkeypatch):
         assert 0 < clip.frames <= agent.shared.count - consented_at
         assert 0 < agent.state.usage.worn_s <= (agent.shared.count - consented_at) / 16_000
         assert not server.frames
+        assert (await until(lambda: agent.state.scene)).noise_db_spl > 50
 
         (folder.path / "state.json").unlink()
         (folder.path / "state.json").mkdir()  # no file can take its place, as on a full disk

@@ -143,6 +143,15 @@ def test_undo_takes_back_a_model_that_came_after_the_fitting():
     assert (device.worn, device.reported().model, device.reported().model_undone) == (SOFT, None, True)
 
 
+def test_undo_never_brings_back_a_model_that_was_rolled_back():
+    device = Device()
+    for model in (MODEL, NEXT_MODEL, MODEL):
+        device.told(model=model)
+        device.accept_model()
+    device.undo()
+    assert device.reported().model == MODEL
+
+
 def test_a_new_pairing_forgets_the_wearer():
     device = Device(consent=Consent.TRAINING, volume_db=-9)
     device.told(fitting_id=1, fitting=LOUD)

@@ -38,7 +38,7 @@ class Steering:
 
     def catch_up(self) -> Scene | None:
         """Publish gains for the newest whole stride. Returns a scene every SCENE_FRAMES hops."""
-        newest = int(self._exchange["count"][-1]) // STRIDE_SAMPLES
+        newest = int(min(self._exchange["count"].tolist())) // STRIDE_SAMPLES
         for stride in range(max(self._stride, newest - _MOST_STRIDES_BEHIND) + 1, newest + 1):
             self._steer(stride * STRIDE_SAMPLES, stride % _TURNS)
         self._stride = newest
