@@ -101,8 +101,10 @@ class Cluster:
     def start(self, *brokers: int) -> None:
         """Return once the cluster lists all its running brokers."""
         for broker in brokers:
-            memory = ["-Xms512m", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]
-            self.processes[broker] = self._java(broker, *memory, "kafka.Kafka", f"{broker}.properties")
+            options = ["-Xms512m", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]
+            if len(self._ports) > 1:  # several optimising compilers at once would starve a small machine
+                options.append("-XX:TieredStopAtLevel=1")
+            self.processes[broker] = self._java(broker, *options, "kafka.Kafka", f"{broker}.properties")
         deadline_s = time.monotonic() + 120
         while asyncio.run(self._count_brokers()) < len(self.processes):
             for broker, process in self.processes.items():

@@ -1,13 +1,13 @@
-import os
 import secrets
 
 import pytest
 import sqlalchemy as sa
 
 from console.rig import CLINICAL_SERVICES, Site
+from local_postgres import Postgres
 from otofleet.settings import Settings
+from otofleet_cli.scratch_server import free_ports
 from otofleet_console import service
-from support import unavailable
 
 
 @pytest.fixture(autouse=True)
@@ -15,13 +15,16 @@ def _brisk(monkeypatch):
     monkeypatch.setattr(service, "WATCH_INTERVAL_S", 0.2)
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres("127.0.0.1", free_ports(1)[0]) as server:
+        yield server
+
+
 @pytest.fixture
-def postgres_url():
+def postgres_url(postgres):
     """A database of this test's own."""
-    server = os.environ.get("OTOFLEET_TEST_POSTGRES_URL")
-    if not server:
-        unavailable("OTOFLEET_TEST_POSTGRES_URL names no PostgreSQL server")
-    url, name = sa.make_url(server).set(drivername="postgresql+psycopg"), f"test_{secrets.token_hex(6)}"
+    url, name = sa.make_url(postgres.url).set(drivername="postgresql+psycopg"), f"test_{secrets.token_hex(6)}"
     engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
     with engine.connect() as connection:
         connection.exec_driver_sql(f"CREATE DATABASE {name} ENCODING 'UTF8' TEMPLATE template0")

@@ -42,7 +42,8 @@ def bus(request):
 @pytest.fixture
 def busy_on(tmp_path):
     def start(kafka, **changes):
-        changes = {"audio_deadline_ms": 500, "demo": True, "kafka": kafka} | changes
+        # A long tick and deadline, because three brokers and ten processes may share two cores.
+        changes = {"audio_deadline_ms": 2000, "tick_ms": 80, "demo": True, "kafka": kafka} | changes
         return busy(Server(new_settings(tmp_path / "data", **changes), tmp_path), tmp_path)
 
     return start
