@@ -13,9 +13,10 @@ from otofleet.dsp.levels import level_dbfs
 from otofleet.errors import InputError
 from otofleet.hearing_aid.calibration import MAX_RESPONSE_CORRECTION_DB, EarCalibration
 from otofleet.hearing_aid.signals import tone
+from otofleet.values import checked
 from otofleet_agent import bench
 from otofleet_agent.cards import CardError, find_device
-from otofleet_agent.folder import Calibration, Card, checked
+from otofleet_agent.folder import Calibration, Card
 
 TONE_DBFS = -40.0
 TONES_HZ = (250, 500, 1000, 2000, 2500, 3150, 4000, 6300)

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
-from otofleet.errors import InputError, OtofleetError
+from otofleet.errors import OtofleetError
 from otofleet.files import write_atomically
 from otofleet.hearing_aid.calibration import EarCalibration
 from otofleet.messages.device import Consent, Pairing
@@ -118,11 +118,3 @@ class Folder:
         except ValidationError as error:
             logger.warning("%s is damaged and is ignored: %s", file, first_problem(error))
             return None
-
-
-def checked(kind: type[_Stored], **fields: object) -> _Stored:
-    """Build a value from what a user typed."""
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from error

@@ -9,9 +9,10 @@ from otofleet.audio_files import read_mono
 from otofleet.dsp.melphase import SAMPLE_RATE_HZ
 from otofleet.errors import InputError
 from otofleet.hearing_aid.calibration import EarCalibration
+from otofleet.values import checked
 from otofleet_agent.agent import Agent
 from otofleet_agent.control import Status
-from otofleet_agent.folder import Calibration, Card, Folder, checked
+from otofleet_agent.folder import Calibration, Card, Folder
 from otofleet_agent.sound import RECORDING_RATE_HZ, Recording
 
 

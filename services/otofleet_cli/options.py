@@ -1,18 +1,15 @@
 """Options that several commands share, and turning flags into checked values."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from pydantic import BaseModel, ValidationError
 
-from otofleet.errors import InputError
-from otofleet.values import first_problem
+from otofleet.values import checked
 
 if TYPE_CHECKING:
     from otofleet.settings import Settings
 
-Model = TypeVar("Model", bound=BaseModel)
 
 DataDir = Annotated[Path | None, typer.Option(help="The server's folder.", show_default="otofleet-data")]
 Kafka = Annotated[
@@ -21,16 +18,8 @@ Kafka = Annotated[
 FullScale = Annotated[float, typer.Option(help="The sound level of a full-scale sine in the recordings.")]
 
 
-def checked(model: type[Model], **flags: Any) -> Model:
-    """Build `model` from the flags that were given."""
-    try:
-        return model(**{name: value for name, value in flags.items() if value is not None})
-    except ValidationError as error:
-        raise InputError(f"setting {first_problem(error)}") from error
-
-
 def load_settings(**flags: Any) -> "Settings":
     """Flags first, then the environment, then the defaults."""
     from otofleet.settings import Settings
 
-    return checked(Settings, **flags)
+    return checked(Settings, **{name: value for name, value in flags.items() if value is not None})

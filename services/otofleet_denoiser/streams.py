@@ -51,17 +51,19 @@ class LiveStreams:
         slots = np.array(self.slots.find(batch.headers["session_id"].tolist()))
         clean = np.empty(len(slots), CLEAN.row)
         done = np.zeros(len(slots), bool)
-        waiting = np.arange(len(slots))
+        waiting, headers = np.arange(len(slots)), batch.headers.copy()
         while len(waiting):
             _, firsts = np.unique(slots[waiting], return_index=True)
             turn, waiting = waiting[firsts], np.delete(waiting, firsts)
-            turn = turn[batch.headers["sequence"][turn] >= self.slots.table["next_sequence"][slots[turn]]]
+            skipped = headers["sequence"][turn] - self.slots.table["next_sequence"][slots[turn]]
+            headers["restarted"][turn] = skipped > 0
+            turn = turn[skipped >= 0]
             if len(turn):
                 mel_power, spectrum = batch.rows["mel"][turn], batch.rows["spectrum"][turn]
-                clean[turn] = self._step(slots[turn], batch.headers[turn], mel_power, spectrum)
+                clean[turn] = self._step(slots[turn], headers[turn], mel_power, spectrum)
                 done[turn] = True
         _REPEATED.inc(len(done) - int(done.sum()))
-        headers = batch.headers[done]
+        headers = headers[done]
         headers["denoised_ms"] = age_ms(headers)
         return Batch(CLEAN, headers, clean[done])
 
@@ -69,7 +71,7 @@ class LiveStreams:
         table = self.slots.table
         state = table["state"][slots]
         # After a gap the overlap belongs to another moment. What the network knows of the noise still holds.
-        state[headers["sequence"] > table["next_sequence"][slots], :HOP_SAMPLES] = 0
+        state[headers["restarted"] > 0, :HOP_SAMPLES] = 0
         bound_db = 0 if self.bypass else DEFAULT_MAX_ATTENUATION_DB
         samples, gains, table["state"][slots] = denoise_step(
             self.network, mel_power, spectrum, state, bound_db

@@ -3,6 +3,7 @@
 import asyncio
 import struct
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -21,10 +22,10 @@ from otofleet_ingest.overload import Overload
 _PACKED_HEADER = struct.Struct("<QQdIf8xI4x")
 assert _PACKED_HEADER.size == HEADER.itemsize
 
-_RECEIVED, _RETURNED, _SHED, _DUPLICATE, _UNDELIVERED = (
-    CHUNKS.labels("ingest", outcome)
+_COUNTERS = {
+    outcome: CHUNKS.labels("ingest", outcome)
     for outcome in ("received", "returned", "shed", "duplicate", "undelivered")
-)
+}
 _LATENCY = Histogram(
     "otofleet_round_trip_seconds",
     "Time from the gateway to the gateway, of the slowest chunk in each record",
@@ -56,13 +57,13 @@ class AudioPath:
         if not pcm:
             raise InputError("only the server sends shed frames")
         if sequence < connection.next_sequence:
-            _DUPLICATE.inc()
+            _COUNTERS["duplicate"].inc()
             return
         lead_in = connection.last_hop if sequence == connection.next_sequence else SILENT_HOP
         connection.next_sequence, connection.last_hop = sequence + 1, pcm[-len(SILENT_HOP) :]
         if connection.rank >= self._overload.share:
-            _RECEIVED.inc()
-            _SHED.inc()
+            _COUNTERS["received"].inc()
+            _COUNTERS["shed"].inc()
             await connection.send_frame(shed_frame(sequence))
             return
         full_scale_db_spl = connection.reported.full_scale_db_spl or 0
@@ -88,7 +89,7 @@ class AudioPath:
             headers = np.frombuffer(b"".join(self._headers), HEADER)
             rows = np.frombuffer(b"".join(self._samples), RAW.row)
             self._headers, self._samples = [], []
-            _RECEIVED.inc(len(headers))
+            _COUNTERS["received"].inc(len(headers))
             for partition in range(partitions):
                 here = headers["session_id"] % partitions == partition
                 for record in encode_batch(
@@ -112,23 +113,24 @@ class AudioPath:
                 await self._send_batch(batch)
 
     async def _send_batch(self, batch: Batch) -> None:
-        pcm = batch.rows.data.cast("B")
-        sent = 0
-        addresses = zip(batch.headers["session_id"].tolist(), batch.headers["sequence"].tolist(), strict=True)
-        for index, (session_id, sequence) in enumerate(addresses):
+        pcm, denoised = batch.rows.data.cast("B"), batch.kind is CLEAN
+        outcomes: defaultdict[str, int] = defaultdict(int)
+        columns = (batch.headers[name].tolist() for name in ("session_id", "sequence", "restarted"))
+        for index, (session_id, sequence, restarted) in enumerate(zip(*columns, strict=True)):
+            outcome = "undelivered"
             if (connection := self._connections.get(session_id)) is not None:
-                start = index * CHUNK_BYTES
-                frame = (
-                    audio_frame(sequence, pcm[start : start + CHUNK_BYTES])
-                    if batch.kind is CLEAN
-                    else shed_frame(sequence)
-                )
-                sent += await connection.send_frame(frame)
-        _UNDELIVERED.inc(len(batch.headers) - sent)
+                outcome = connection.judge_return(sequence, restarted > 0) if denoised else "shed"
+                if outcome == "returned":
+                    frame = audio_frame(sequence, pcm[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES])
+                    outcome = outcome if await connection.send_frame(frame) else "undelivered"
+                elif outcome == "shed":
+                    await connection.send_frame(shed_frame(sequence))
+            outcomes[outcome] += 1
+        for outcome, chunks in outcomes.items():
+            _COUNTERS[outcome].inc(chunks)
         ages_ms = age_ms(batch.headers)
         self._overload.observe(float(ages_ms.min()))
-        if batch.kind is CLEAN:
-            _RETURNED.inc(sent)
+        if denoised:
             _record_latency(batch.headers, ages_ms)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import random
 import secrets
 import time
+from typing import Literal
 
 from aiohttp import web
 
@@ -46,6 +47,8 @@ class Connection:
         self.next_sequence = 0
         self.last_hop = SILENT_HOP
         self.rank = random.random()
+        self._next_return: int | None = None
+        self._restarted = False
         self._token_hash = hash_token(hello.token)
         self._allowance = _BURST_MESSAGES
 
@@ -67,6 +70,19 @@ class Connection:
         self.heard_s = now_s
         if self._allowance < 0:
             raise Refusal(CloseCode.TOO_FAST, f"more than {_MESSAGES_PER_S:g} messages a second")
+
+    def judge_return(self, sequence: int, restarted: bool) -> Literal["returned", "shed", "duplicate"]:
+        """What to do with a denoised chunk, which may come from a worker that has just taken the stream over.
+
+        Such a worker repeats chunks and starts from a fresh state. If the device would see no gap there, one
+        chunk is shed to make one, so that unbroken audio always equals an offline run.
+        """
+        self._restarted |= restarted
+        if self._next_return is not None and sequence < self._next_return:
+            return "duplicate"
+        hidden_seam = self._restarted and sequence == self._next_return
+        self._next_return, self._restarted = sequence + 1, False
+        return "shed" if hidden_seam else "returned"
 
     async def send_frame(self, frame: bytes) -> bool:
         """False if the device is not reading, in which case the frame is dropped."""

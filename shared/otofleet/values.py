@@ -1,6 +1,12 @@
 """The base of every value that crosses a boundary."""
 
+from typing import Any, TypeVar
+
 from pydantic import BaseModel, ConfigDict, ValidationError
+
+from otofleet.errors import InputError
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class Value(BaseModel):
@@ -14,3 +20,11 @@ def first_problem(error: ValidationError) -> str:
     problem = error.errors(include_input=False)[0]
     field = ".".join(str(part) for part in problem["loc"])
     return f"{field}: {problem['msg']}" if field else problem["msg"]
+
+
+def checked(kind: type[Model], **fields: Any) -> Model:
+    """Build a value from what a user typed."""
+    try:
+        return kind(**fields)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error

@@ -12,9 +12,10 @@ from otofleet.bus import topics
 from otofleet.denoising.offline import denoise_samples
 from otofleet.dsp.levels import float_to_pcm, pcm_to_float
 from otofleet.errors import InputError
-from otofleet.messages.device import DEVICE_PATH
+from otofleet.messages.device import DEVICE_PATH, Hello
 from otofleet.messages.models import ActiveModels
 from otofleet.sample_audio import sample_scene
+from otofleet_ingest.connection import Connection
 from otofleet_ingest.overload import Overload
 from otofleet_loadtest.wearers import AUDIOGRAMS
 from support import eventually, new_settings, server, status_of
@@ -216,3 +217,17 @@ def test_a_standing_queue_sheds_streams_but_a_burst_does_not():
     assert share_after(2, 450) == 1
     assert share_after(10, 450) < 0.5
     assert share_after(round(4 / Overload.PERIOD_S), 30) == 1
+
+
+@pytest.mark.parametrize(
+    ("chunks", "outcomes"),
+    [
+        ([(7, True), (8, False)], ["returned", "returned"]),
+        ([(0, False), (1, True), (2, False)], ["returned", "shed", "returned"]),
+        ([(0, False), (1, False), (1, True), (2, False)], ["returned", "returned", "duplicate", "shed"]),
+        ([(0, False), (5, True), (6, False)], ["returned", "returned", "returned"]),
+    ],
+)
+def test_a_change_of_worker_always_shows_as_a_gap(chunks, outcomes):
+    connection = Connection(None, None, Hello(device_id=1, token="", reported={"boot_id": ""}))
+    assert [connection.judge_return(*chunk) for chunk in chunks] == outcomes

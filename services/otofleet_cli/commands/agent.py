@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from otofleet.errors import InputError
+from otofleet.values import checked
 from otofleet_cli.output import JsonFlag, print_json, stdout
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def _hardware(
 ) -> "Calibration":
     """The stored card with these changes. Its calibration stays only if it is still the same card."""
     from otofleet_agent.cards import whole_name
-    from otofleet_agent.folder import Calibration, Card, checked
+    from otofleet_agent.folder import Calibration, Card
 
     stored = folder.read_calibration() or Calibration(card=Card())
     card = checked(
@@ -154,7 +155,7 @@ def calibrate(
     from otofleet.audiology.audiogram import SIDES
     from otofleet.hearing_aid.calibration import EarCalibration
     from otofleet_agent.calibrate import calibrated, measure_ear
-    from otofleet_agent.folder import Card, checked
+    from otofleet_agent.folder import Card
 
     known = None
     if microphone_full_scale_db_spl is not None or receiver_full_scale_db_spl is not None:
@@ -189,7 +190,6 @@ def calibrate(
 
 def _give(state_dir: Path, **fields: object) -> "Status":
     from otofleet_agent.control import Command, give
-    from otofleet_agent.folder import checked
 
     return give(_folder(state_dir), checked(Command, **fields))
 

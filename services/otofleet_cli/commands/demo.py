@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from otofleet_cli.options import FullScale, Kafka, checked
+from otofleet.values import checked
+from otofleet_cli.options import FullScale, Kafka
 from otofleet_cli.output import JsonFlag
 from otofleet_loadtest.plan import Plan
 

@@ -30,7 +30,7 @@ HEADER = np.dtype(
         ("encoded_ms", "<f4"),  # since `received_s`, as is the next
         ("denoised_ms", "<f4"),
         ("gateway", "<u4"),
-        ("spare", "<u4"),
+        ("restarted", "<u4"),  # 1 if the denoiser had not seen the chunk before this one
     ]
 )
 
