@@ -119,3 +119,16 @@ def test_scores_fall_with_the_signal_to_noise_ratio():
 def test_another_file_is_not_taken_for_a_model():
     with pytest.raises(InputError, match="not a denoiser model"):
         Network(b"weights")
+
+
+def test_a_clear_tone_is_kept_even_if_the_network_would_remove_it():
+    class Muting(Network):
+        def _run(self, features, state):
+            gains, memory = super()._run(features, state)
+            return 0 * gains, memory
+
+    muting, noise = Muting(), 0.1 * (NOISY - CLEAN)
+    for pitch_hz in (450, 1234, 3100):
+        tone = (0.1 * np.sin(2 * np.pi * pitch_hz * np.arange(len(noise)) / 16000)).astype(np.float32)
+        assert level_dbfs(denoise_samples(muting, tone + noise)) == pytest.approx(-20, abs=1)
+    assert level_dbfs(denoise_samples(muting, noise)) < level_dbfs(noise) - 35

@@ -14,16 +14,25 @@ def random_alarm(samples: int, rng: np.random.Generator) -> Floats:
     """A steady, two-tone or swept pitch with random overtones, either continuous or beeping."""
     time_s = np.arange(samples) / SAMPLE_RATE_HZ
     cycle = (time_s * _log_uniform(rng, 0.12, 7) + rng.random()) % 1
-    contours = (0 * cycle, 0 * cycle, np.round(cycle), cycle, 1 - cycle, np.sin(np.pi * cycle))
+    contours = (
+        0 * cycle,
+        0 * cycle,
+        np.round(cycle),
+        np.round(cycle),
+        cycle,
+        1 - cycle,
+        np.sin(np.pi * cycle),
+    )
     contour = contours[rng.integers(len(contours))]
-    pitch_hz = _log_uniform(rng, 380, 4400)
+    # Low pitches come up most, because with overtones they are the easiest to mistake for music or a voice.
+    pitch_hz = _log_uniform(rng, 350, 800 if rng.random() < 0.4 else 4400)
     span = _log_uniform(rng, 1.1, 3 if pitch_hz < 1200 else 1.4)
     phase = (2 * np.pi * np.cumsum(pitch_hz * span**contour) / SAMPLE_RATE_HZ % (2 * np.pi)).astype(
         np.float32
     )
 
     tone = np.sin(phase)
-    rolloff, step = rng.uniform(0.5, 3), int(rng.integers(1, 3))
+    rolloff, step = rng.uniform(0.4, 2.2), int(rng.integers(1, 3))
     if rng.random() < 0.7:
         for harmonic in range(
             1 + step, int(SAMPLE_RATE_HZ / 2 / (pitch_hz * span ** contour.max())) + 1, step

@@ -136,9 +136,9 @@ class Mixtures:
                 start + np.array([-320, 0, 0, 320]) + np.array([0, 0, 1, 1]) * rng.uniform(0.1, 0.5) * samples
             )
             speech *= np.interp(np.arange(samples), edges, [1, 0, 0, 1])
-        if rng.random() < 0.07:
+        if rng.random() < 0.12:
             alarm = self._in_room(random_alarm(samples, rng), 0.3, rng)
-            speech = speech * (rng.random() < 0.5) + at_level(alarm, SPEECH_LEVEL_DBFS + rng.uniform(-8, 8))
+            speech = speech * (rng.random() < 0.7) + at_level(alarm, SPEECH_LEVEL_DBFS + rng.uniform(-8, 8))
         return speech
 
     def _one_noise(self, samples: int, rng: np.random.Generator) -> Floats:

@@ -8,6 +8,7 @@ import onnxruntime
 from otofleet.arrays import Floats
 from otofleet.dsp.features import AVERAGES, FEATURES_PER_BAND, band_features
 from otofleet.dsp.melphase import BANDS
+from otofleet.dsp.tones import tone_gains
 from otofleet.errors import InputError
 from otofleet.model_store import SHIPPED_MODELS
 
@@ -43,7 +44,7 @@ class Network:
         """Map (frames, streams, BANDS) powers to linear gains from 0 to 1, and give the next state.
 
         A frame of digital silence, NaN or overload says nothing about the scene. It gets a gain of 1 and
-        leaves its stream's state as it was.
+        leaves its stream's state as it was. A clear tone is kept whatever the network says.
         """
         frame_power = mel_power.sum(axis=-1)
         usable = (frame_power > _SILENCE_POWER) & (frame_power < _OVERLOAD_POWER)
@@ -59,7 +60,7 @@ class Network:
     def _advance(self, mel_power: Floats, state: Floats) -> tuple[Floats, Floats]:
         features, averages = band_features(mel_power, state[:, :AVERAGES])
         gains, memory = self._run(features, state)
-        return gains, np.concatenate([averages, *memory], axis=1)
+        return np.maximum(gains, tone_gains(mel_power)), np.concatenate([averages, *memory], axis=1)
 
     def _run(self, features: Floats, state: Floats) -> tuple[Floats, Floats]:
         memory = state[:, AVERAGES:].reshape(-1, self._parts, self._units).transpose(1, 0, 2)
