@@ -2,6 +2,7 @@
 
 import gc
 import resource
+import sys
 
 _MOST_OPEN_FILES = 1 << 17
 
@@ -15,3 +16,5 @@ def tune_process() -> None:
     # A full collection walks every imported object, which stops audio for a tenth of a second.
     gc.freeze()
     gc.set_threshold(20_000, 20, 50)
+    # A request's thread gives up the interpreter at each query, and by default waits 5 ms to get it back.
+    sys.setswitchinterval(0.0005)

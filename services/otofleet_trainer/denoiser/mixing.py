@@ -96,6 +96,13 @@ def _coloured_noise(samples: int, rng: np.random.Generator) -> Floats:
     return noise
 
 
+def _rumble(samples: int, rng: np.random.Generator) -> Floats:
+    """Real microphones pick up engines, air ducts and handling below 100 Hz, which audio codecs cut away."""
+    low_pass = signal.butter(2, 15 * 8 ** rng.random(), fs=SAMPLE_RATE_HZ, output="sos")
+    rumble: Floats = signal.sosfilt(low_pass, rng.standard_normal(samples)).astype(np.float32)
+    return rumble
+
+
 class Mixtures:
     """Speech in noise, with random speed, tilt, rooms, babble, alarms, band limits and clipping.
 
@@ -113,6 +120,8 @@ class Mixtures:
         noise = self._one_noise(samples, rng)
         if rng.random() < 0.4:
             noise += self._one_noise(samples, rng) * db_to_amplitude(rng.uniform(-15, 0))
+        if rng.random() < 0.35:
+            noise += at_level(_rumble(samples, rng), rng.uniform(-8, 10))
         snr_db = rng.uniform(30, 70) if rng.random() < 0.07 else rng.triangular(-6, 8, 27)
         pair = np.stack([clean, clean + at_level(noise, SPEECH_LEVEL_DBFS - snr_db)])
         if rng.random() < 0.06:

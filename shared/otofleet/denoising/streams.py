@@ -12,8 +12,6 @@ from otofleet.dsp.melphase import HOP_SAMPLES
 
 DEFAULT_MAX_ATTENUATION_DB = 40.0
 LAG_SAMPLES = HOP_SAMPLES
-# A sigmoid never reaches 1, so it shaves clear speech. On held-out mixtures this gives back 0.1 dB of SI-SDR.
-_HEADROOM = np.float32(1.05)
 
 
 class Denoised(NamedTuple):
@@ -38,8 +36,7 @@ def denoise_step(
 ) -> Denoised:
     """Denoise the encoder's output, which is (streams, frames, BANDS) and (streams, frames, BINS)."""
     gains, network_state = network.gains(mel_power.transpose(1, 0, 2), state[:, HOP_SAMPLES:])
-    bounded = np.multiply(gains.transpose(1, 0, 2), _HEADROOM, order="C")
-    bounded.clip(db_to_amplitude(-max_attenuation_db), 1, out=bounded)
+    bounded = np.maximum(gains.transpose(1, 0, 2), db_to_amplitude(-max_attenuation_db), order="C")
     samples, overlap = melphase.synthesise(
         melphase.apply_band_gains(spectrum, bounded), state[:, :HOP_SAMPLES]
     )
