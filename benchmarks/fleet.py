@@ -5,6 +5,7 @@ Each line is one load test against a server in other processes, with default set
 
 import argparse
 import asyncio
+import logging
 import os
 import sys
 import tempfile
@@ -53,7 +54,7 @@ class Bench:
         return r
 
     async def embedded(self):
-        for devices in (10, 100, 300, 450, 600):
+        for devices in (10, 100, 200, 300, 450):
             async with scratch_server(None) as server:
                 await self.measure("embedded", server, devices)
 
@@ -69,7 +70,7 @@ class Bench:
 
     async def soak(self):
         async with scratch_server(None) as server:
-            report = await self.measure("soak", server, 200, seconds=1200, shape="soak")
+            report = await self.measure("soak", server, 50, seconds=1200, shape="soak")
         print("  MB by minute:", *(f"{at_s / 60:.0f}:{mb:.0f}" for at_s, mb in report.memory_mb[::10]))
 
     async def kafka(self):
@@ -92,6 +93,7 @@ class Bench:
 def main():
     import peers  # here, so that the generator processes do not load them
 
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it reports each attempt on a starting broker
     parser = argparse.ArgumentParser()
     parser.add_argument(
         "parts", nargs="*", default=["embedded", "overload", "statistics", "kafka"], help="or soak"
