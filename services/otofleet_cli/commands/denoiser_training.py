@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
+from otofleet.model_store import SHIPPED_MODELS
+from otofleet.values import checked
 from otofleet_cli.output import JsonFlag, print_json, progress_bar, stdout
 from otofleet_trainer.denoiser.plan import Architecture, Plan
 
@@ -23,21 +25,27 @@ def train_denoiser(
     threads: Annotated[int, typer.Option(min=1, help="CPU threads. CUDA is used if present.")] = 1,
     architecture: Annotated[Architecture, typer.Option(help="Only mask can be deployed.")] = "mask",
     adversarial: Annotated[bool, typer.Option(help="Finish against the discriminator.")] = True,
+    learning_rate: Annotated[float, typer.Option(help="At its peak.")] = _DEFAULT.learning_rate,
+    tune: Annotated[bool, typer.Option("--tune", help="Start from the shipped model.")] = False,
+    model: Annotated[Path | None, typer.Option(help="Start from this denoiser.onnx.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Train the denoiser, and score it on recordings held out of the data."""
     from otofleet_trainer.denoiser.training import train
 
-    plan = Plan(
+    plan = checked(
+        Plan,
         architecture=architecture,
         steps=steps,
         seed=seed,
         batch_size=batch_size,
         threads=threads,
         adversarial=adversarial,
+        learning_rate=learning_rate,
     )
+    start = model or (SHIPPED_MODELS / "denoiser.onnx" if tune else None)
     with progress_bar("Training", steps) as show:
-        result = train(data, out, plan, show)
+        result = train(data, out, plan, show, start.read_bytes() if start else None)
     if as_json:
         print_json(result)
         return

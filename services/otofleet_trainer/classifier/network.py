@@ -1,15 +1,11 @@
 """The paper's network: a Bi-LSTM, an LSTM and a dense layer, with dropout between them."""
 
-import io
-import warnings
-
-import onnx
 import torch
 from torch import Tensor, nn
 
 from otofleet.audiology.criteria import UNDETERMINED
 from otofleet.audiology.features import FEATURES, OCTAVES
-from otofleet.errors import InputError
+from otofleet_trainer.onnx_files import load_weights, write_onnx
 
 UNITS = 32
 _DROPOUT = 0.02
@@ -44,27 +40,15 @@ class Network(nn.Module):
 
 
 def to_onnx(network: Network) -> bytes:
-    content = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        # Without folding, the weights keep their names, and `from_onnx` can read them back.
-        torch.onnx.export(
-            network.eval(),
-            (torch.zeros(1, len(OCTAVES), len(FEATURES)),),
-            content,  # type: ignore[arg-type]
-            input_names=["features"],
-            output_names=["probabilities"],
-            dynamic_axes={"features": {0: "ears"}, "probabilities": {0: "ears"}},
-            do_constant_folding=False,
-            dynamo=False,
-        )
-    return content.getvalue()
+    return write_onnx(
+        network.eval(),
+        {"features": torch.zeros(1, len(OCTAVES), len(FEATURES))},
+        outputs=["probabilities"],
+        dynamic_axes={"features": {0: "ears"}, "probabilities": {0: "ears"}},
+    )
 
 
 def from_onnx(content: bytes) -> Network:
     network = Network()
-    weights = onnx.load_from_string(content).graph.initializer
-    try:
-        network.load_state_dict({w.name: torch.tensor(onnx.numpy_helper.to_array(w)) for w in weights})
-    except RuntimeError as error:
-        raise InputError("the current classifier has other layers than this version trains") from error
+    load_weights(network, content)
     return network

@@ -1,4 +1,4 @@
-"""The reconstruction loss: spectral distance, signal-to-distortion, intelligibility and audible disturbance."""
+"""The reconstruction loss: spectral distance, distortion, intelligibility, disturbance and lost alarms."""
 
 import numpy as np
 import torch
@@ -11,7 +11,8 @@ from otofleet_trainer.denoiser.mixing import SPEECH_LEVEL_DBFS
 
 _LOWEST_GAIN = 0.005
 _SPEECH_POWER = db_to_amplitude(SPEECH_LEVEL_DBFS) ** 2
-_WEIGHTS = {"spectrum": 1.0, "distortion_db": 0.035, "envelope": 2.0, "disturbance": 0.16}
+_WEIGHTS = {"spectrum": 1.0, "distortion_db": 0.035, "envelope": 2.0, "disturbance": 0.16, "alarm": 3.0}
+_FREE_ALARM_LOSS = 0.1
 
 
 def _pooling(edges_hz: np.ndarray) -> torch.Tensor:
@@ -56,7 +57,13 @@ class ReconstructionLoss(nn.Module):
             "distortion_db": self._distortion_db(bin_gains, power, batch),
             "envelope": self._envelope(power, batch.clean_power),
             "disturbance": self._disturbance(power, batch.clean_power),
+            "alarm": self._alarm(gains, batch.alarm_mel),
         }
+
+    def _alarm(self, gains: torch.Tensor, alarm_mel: torch.Tensor) -> torch.Tensor:
+        """Some machines sound like alarms. This term settles the doubt in favour of keeping the sound."""
+        lost = ((1 - gains) * alarm_mel).sum(dim=(0, 2)) / (alarm_mel.sum(dim=(0, 2)) + TINY_POWER)
+        return torch.relu(lost - _FREE_ALARM_LOSS)
 
     def _spectrum(self, power: torch.Tensor, batch: Batch) -> torch.Tensor:
         """Distance between magnitudes compressed with power 0.3, three tenths of it counting the phase."""

@@ -15,8 +15,8 @@ from otofleet_trainer.denoiser.recipe import Recipe, descend
 
 _WARM_UP = 0.002
 _DECAY_FROM = 0.45
-_CRITIC_LEARNS_FROM = 0.9
-_CRITIC_TEACHES_FROM = 0.93
+_CRITIC_LEARNS_FROM = 0.7
+_CRITIC_TEACHES_FROM = 0.75
 _CRITIC_WEIGHT = 0.5
 
 

@@ -13,7 +13,6 @@ from otofleet.audio_files import find_recordings, read_mono
 from otofleet.dsp.levels import at_level, db_to_amplitude
 from otofleet.dsp.melphase import SAMPLE_RATE_HZ
 from otofleet.errors import InputError
-from otofleet_trainer.denoiser.alarms import random_alarm
 from otofleet_trainer.denoiser.corpus import Corpus, excerpt, split_files
 
 SPEECH_LEVEL_DBFS = -23.0
@@ -54,10 +53,7 @@ class RecordedPairs:
         self._pairs = read_pairs(data, split_files(data / "clean", held_out=held_out))
 
     def draw(self, samples: int, rng: np.random.Generator) -> Floats:
-        pair = excerpt(self._pairs[rng.integers(len(self._pairs))], samples, rng).copy()
-        if rng.random() < 0.08:
-            pair += at_level(random_alarm(samples, rng), SPEECH_LEVEL_DBFS + rng.uniform(-10, 10))
-        return pair
+        return excerpt(self._pairs[rng.integers(len(self._pairs))], samples, rng)
 
 
 def _stretched(corpus: Corpus, samples: int, octaves: float, rng: np.random.Generator) -> Floats:
@@ -104,7 +100,7 @@ def _rumble(samples: int, rng: np.random.Generator) -> Floats:
 
 
 class Mixtures:
-    """Speech in noise, with random speed, tilt, rooms, babble, alarms, band limits and clipping.
+    """Speech in noise, with random speed, tilt, rooms, babble, band limits and clipping.
 
     A room's reverberation is part of the target: the denoiser is not asked to alter clean speech.
     """
@@ -145,9 +141,6 @@ class Mixtures:
                 start + np.array([-320, 0, 0, 320]) + np.array([0, 0, 1, 1]) * rng.uniform(0.1, 0.5) * samples
             )
             speech *= np.interp(np.arange(samples), edges, [1, 0, 0, 1])
-        if rng.random() < 0.12:
-            alarm = self._in_room(random_alarm(samples, rng), 0.3, rng)
-            speech = speech * (rng.random() < 0.7) + at_level(alarm, SPEECH_LEVEL_DBFS + rng.uniform(-8, 8))
         return speech
 
     def _one_noise(self, samples: int, rng: np.random.Generator) -> Floats:

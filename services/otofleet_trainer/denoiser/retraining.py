@@ -12,11 +12,9 @@ from otofleet.errors import InputError
 from otofleet.model_store import SHIPPED_MODELS
 from otofleet_trainer.candidate import Candidate
 from otofleet_trainer.denoiser.corpus import Corpus, split_files
-from otofleet_trainer.denoiser.export import export_onnx, load_weights
-from otofleet_trainer.denoiser.mask_gan import MaskGan
 from otofleet_trainer.denoiser.mixing import Mixtures
 from otofleet_trainer.denoiser.plan import Plan
-from otofleet_trainer.denoiser.training import Run, score, validation_pairs
+from otofleet_trainer.denoiser.training import MODEL_FILE, Run, score, validation_pairs
 
 _TUNING_RATE = 3e-4
 _HELD_OUT_EXAMPLES = 100
@@ -49,12 +47,10 @@ def retrain_denoiser(
     held_out = mixtures(held_out=True)
     plan = Plan(steps=steps, seed=seed, adversarial=False, learning_rate=_TUNING_RATE, validation_examples=1)
     with tempfile.TemporaryDirectory(prefix="otofleet-training-") as folder:
-        run = Run(Path(folder), plan)
-        assert isinstance(run.recipe, MaskGan)
-        load_weights(run.recipe.generator, current)
+        run = Run(Path(folder), plan, current)
         for step in run.train(mixtures(held_out=False), held_out):
             on_step(step)
-    model = export_onnx(run.recipe.generator)
+        model = (Path(folder) / MODEL_FILE).read_bytes()
 
     pairs = validation_pairs(held_out, held_out_examples)
     new, old = (score(partial(denoise_samples, Network(content)), pairs) for content in (model, current))

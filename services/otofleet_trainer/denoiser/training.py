@@ -13,6 +13,7 @@ import torch
 from matplotlib.figure import Figure
 
 from otofleet.arrays import Floats
+from otofleet.denoising.network import Network
 from otofleet.dsp.melphase import HOP_SAMPLES, SAMPLE_RATE_HZ
 from otofleet.errors import InputError
 from otofleet.files import write_atomically
@@ -25,6 +26,9 @@ from otofleet_trainer.denoiser.mixing import Examples, load_examples
 from otofleet_trainer.denoiser.paper import Autoencoder, PaperGan
 from otofleet_trainer.denoiser.plan import Plan
 from otofleet_trainer.denoiser.recipe import Recipe
+from otofleet_trainer.onnx_files import load_weights
+
+MODEL_FILE = "denoiser.onnx"
 
 _SAVE_INTERVAL_S = 60
 _VALIDATION_S = 4
@@ -48,13 +52,21 @@ def score(enhance: Callable[[Floats], Floats], pairs: list[Floats]) -> dict[str,
 
 
 class Run:
-    """A run in the folder `out`, resumed from the checkpoint there if it has one."""
+    """A run in the folder `out`, resumed from the checkpoint there if it has one.
 
-    def __init__(self, out: Path, plan: Plan) -> None:
+    A new run starts from random weights, or from those of the ONNX model `start`.
+    """
+
+    def __init__(self, out: Path, plan: Plan, start: bytes | None = None) -> None:
         torch.set_num_threads(plan.threads)
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._out, self._plan, self._checkpoint = out, plan, out / "checkpoint.npz"
         self.recipe = _make_recipe(plan, self._device)
+        if start is not None:
+            if not isinstance(self.recipe, MaskGan):
+                raise InputError("only the mask architecture can start from a model")
+            Network(start)
+            load_weights(self.recipe.generator, start)
         notes = load_checkpoint(self._checkpoint, self.recipe) if self._checkpoint.exists() else {}
         self._done_steps: int = notes.get("step", 0)
         self._curve: list[dict[str, Any]] = notes.get("curve", [])
@@ -71,7 +83,7 @@ class Run:
             rng = np.random.default_rng([plan.seed, step])  # a resumed run sees what an unbroken one would
             torch.manual_seed(int(rng.integers(2**63)))
             drawn = [examples.draw((EXAMPLE_FRAMES + 1) * HOP_SAMPLES, rng) for _ in range(plan.batch_size)]
-            batch = make_batch(np.stack(drawn), self._device)
+            batch = make_batch(np.stack(drawn), rng, self._device)
             for name, loss in self.recipe.learn(batch, step / plan.steps).items():
                 losses[name].append(loss)
             validating = step % plan.validate_every == 0 or step == plan.steps
@@ -89,9 +101,11 @@ class Run:
         _write_results(self._out, self.recipe, self._curve)
 
 
-def train(data: Path, out: Path, plan: Plan, on_step: Callable[[int], None]) -> dict[str, Any]:
+def train(
+    data: Path, out: Path, plan: Plan, on_step: Callable[[int], None], start: bytes | None = None
+) -> dict[str, Any]:
     """Train on the folder `data`, and return the held-out scores."""
-    run, held_out = Run(out, plan), load_examples(data, held_out=True)
+    run, held_out = Run(out, plan, start), load_examples(data, held_out=True)
     for step in run.train(load_examples(data, held_out=False), held_out):
         on_step(step)
     pairs = validation_pairs(held_out, plan.validation_examples)
@@ -101,7 +115,7 @@ def train(data: Path, out: Path, plan: Plan, on_step: Callable[[int], None]) -> 
 def _write_results(out: Path, recipe: Recipe, curve: list[dict[str, Any]]) -> None:
     write_atomically(out / "curves.json", json.dumps(curve, indent=1).encode())
     if isinstance(recipe, MaskGan):
-        write_atomically(out / "denoiser.onnx", export_onnx(recipe.generator))
+        write_atomically(out / MODEL_FILE, export_onnx(recipe.generator))
     series = [(kind, name) for kind in ("losses", "scores") for name in curve[-1][kind]]
     figure = Figure(figsize=(3.2 * len(series), 3), layout="constrained")
     for axes, (kind, name) in zip(figure.subplots(1, len(series), squeeze=False)[0], series, strict=True):
