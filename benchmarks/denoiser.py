@@ -22,7 +22,7 @@ from otofleet.denoising.offline import Denoiser, denoise_samples
 from otofleet.messages.frames import CHUNK_SAMPLES
 from otofleet.sample_audio import sample_scene
 from otofleet.speech_scores import mean_scores
-from otofleet_trainer.denoiser.mixing import read_pairs
+from otofleet_trainer.denoiser.examples import read_pairs
 
 NETWORK = Network()
 STREAMS = 128

@@ -21,7 +21,7 @@ from otofleet.audiology.prescription import prescribe
 from otofleet.audiology.standard import BISGAARD, standard_audiogram
 from otofleet.dsp.levels import at_level
 from otofleet.hearing_aid.offline import hear
-from otofleet_trainer.denoiser.mixing import read_pairs
+from otofleet_trainer.denoiser.examples import read_pairs
 
 RATE_HZ = 24_000  # HASPI's own
 FULL_SCALE_DB_SPL = 120

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-DEFAULT = (["denoiser"], ["fleet"], ["commands"], ["console"])
+DEFAULT = (["denoiser"], ["fleet"], ["commands"], ["console"], ["routes"])
 
 for name, *arguments in [sys.argv[1:]] if sys.argv[1:] else DEFAULT:
     print(f"\n== {name}", flush=True)

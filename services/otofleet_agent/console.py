@@ -17,11 +17,10 @@ from pydantic import ValidationError
 from otofleet.arrays import Pcm
 from otofleet.dsp.melphase import SAMPLE_RATE_HZ
 from otofleet.errors import InputError, OtofleetError
-from otofleet.messages.device import Pairing, PairingRequest
+from otofleet.messages.device import MAX_MODEL_BYTES, Pairing, PairingRequest
 from otofleet.values import checked
 from otofleet_agent.folder import Identity
 
-MAX_MODEL_BYTES = 32_000_000
 _TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=10, sock_read=30)
 
 

@@ -23,7 +23,8 @@ from otofleet.values import Value, first_problem
 logger = logging.getLogger(__name__)
 
 _MAX_SERVER_MESSAGE_BYTES = 65_536
-_REPORT_GAP_S = 0.25  # more reports than this would pass the gateway's rate limit
+_REPORT_GAP_S = 0.25  # more reports than this, for long, would pass the gateway's rate limit
+_REPORT_BURST = 3
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
 
@@ -170,14 +171,17 @@ class Link:
                 return "the connection was lost"
 
     async def _send_reports(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        """A few may follow each other at once, so that a confirmation never waits behind a routine report."""
         await self.admitted.wait()
+        clock, paid_until_s = asyncio.get_running_loop().time, 0.0
         with suppress(*_NETWORK_ERRORS):  # the receiving side reports a lost connection
             while True:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._timing.report_s * random.uniform(0.9, 1.1)):
                         await self._report_due.wait()
                 await self._send_report(socket)
-                await asyncio.sleep(_REPORT_GAP_S)
+                paid_until_s = max(paid_until_s, clock()) + _REPORT_GAP_S
+                await asyncio.sleep(paid_until_s - clock() - (_REPORT_BURST - 1) * _REPORT_GAP_S)
 
     async def _send_report(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         self._report_due.clear()

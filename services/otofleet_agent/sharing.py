@@ -18,7 +18,7 @@ CLIP_CHUNKS = 10 * SAMPLE_RATE_HZ // CHUNK_SAMPLES
 
 _MOST_CHUNKS_BEHIND = 8
 _NOISE_SCENES = 7  # 14 s, which covers a clip with some to spare
-_NO_SPEECH_DB = -15.0
+_NOISE_OVER_SPEECH_DB = 15.0
 _AUDIBLE_DB_SPL = 45.0
 _CHUNKS_BETWEEN_NOISE_CLIPS = 360 * CLIP_CHUNKS
 
@@ -68,7 +68,7 @@ class Microphone:
 
     def noise_clip(self, scene: Scene, consent: Consent) -> Pcm | None:
         """At most once an hour: ten seconds of noise in which the denoiser found no speech."""
-        is_noise = scene.noise_db_spl > max(_AUDIBLE_DB_SPL, scene.speech_db_spl - _NO_SPEECH_DB)
+        is_noise = scene.noise_db_spl > max(_AUDIBLE_DB_SPL, scene.speech_db_spl + _NOISE_OVER_SPEECH_DB)
         self._noise_scenes = self._noise_scenes + 1 if is_noise and consent >= Consent.TRAINING else 0
         if self._noise_scenes < _NOISE_SCENES or self._next_chunk < self._next_noise_clip:
             return None

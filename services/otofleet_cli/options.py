@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from otofleet.values import checked
+from otofleet_cli.plots import checked_plot_path
 
 if TYPE_CHECKING:
     from otofleet.settings import Settings
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 DataDir = Annotated[Path | None, typer.Option(help="The server's folder.", show_default="otofleet-data")]
 Kafka = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Use this broker, with a process per service.")
+]
+Plot = Annotated[
+    Path | None, typer.Option(help="Also draw to this .png, .svg or .pdf file.", callback=checked_plot_path)
 ]
 FullScale = Annotated[float, typer.Option(help="The sound level of a full-scale sine in the recordings.")]
 

@@ -8,10 +8,10 @@ import numpy as np
 from rich.table import Table
 
 from otofleet.audiology.audiogram import SIDES
-from otofleet.files import replacing
 from otofleet.hearing_aid.path_measures import LEAST
 from otofleet.hearing_aid.testbox import Curve, Report
 from otofleet_cli.output import stdout
+from otofleet_cli.plots import save_plot
 
 _KEYS = {
     "delay": "delay_ms",
@@ -93,5 +93,4 @@ def save_figure(path: Path, report: Report) -> None:
         axes.minorticks_off()
         axes.grid(alpha=0.3)
         axes.set(title=f"{side.title()} ear", xlabel="Frequency (Hz)", ylabel="Gain for speech (dB)")
-    with replacing(path, mode=0o666) as scratch:
-        figure.savefig(scratch)
+    save_plot(figure, path)

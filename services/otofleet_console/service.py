@@ -2,16 +2,14 @@
 
 import asyncio
 import logging
-import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from otofleet.audiology.fitting import Tuning
 from otofleet.bus import topics
-from otofleet.messages.clinical import Proposal, Scenes, Tunings
+from otofleet.messages.clinical import Proposal, Scenes
 from otofleet.messages.models import ShadowReport
 from otofleet.messages.sessions import Presence, Session
 from otofleet.messages.training import JobReport
@@ -21,7 +19,8 @@ from otofleet_console.api.access import Console
 from otofleet_console.api.app import create_app
 from otofleet_console.clinic import assessments, measuring
 from otofleet_console.errors import UnavailableError
-from otofleet_console.fleet import desired, jobs, models, rollouts
+from otofleet_console.fleet import jobs, models, rollouts
+from otofleet_console.fleet.tunings import WaitingTunings
 from otofleet_console.server import WebServer
 from otofleet_console.store.database import PATIENCE_S, Database, Transaction
 from otofleet_console.store.ownership import claim
@@ -29,6 +28,7 @@ from otofleet_console.store.ownership import claim
 # Small enough that an approval never waits long for its turn to write.
 SESSIONS_PER_TRANSACTION = 250
 TICK_S = 1.0
+TUNING_INTERVAL_S = 0.1
 WATCH_INTERVAL_S = 2.0
 TIDY_INTERVAL_S = 60.0
 
@@ -42,15 +42,13 @@ def console_url(context: Context) -> str:
 
 
 class _Service:
-    """While the database is away, messages are dropped. Their senders repeat them, tunings excepted."""
+    """While the database is away, messages are dropped. Their senders repeat them."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._loop = asyncio.get_running_loop()
         self._database = Database(context.settings, self._publish)
         self.console = Console(context.settings, self._database)
-        self._tunings: dict[int, Tuning] = {}
-        self._tuning = threading.Lock()
         self._answered_s = 0.0
         self._unmeasured = True
 
@@ -97,21 +95,10 @@ class _Service:
         for message in messages:
             self.console.sessions.scenes.update(message.scenes)
 
-    def take_tunings(self, messages: list[Tunings]) -> None:
-        with self._tuning:
-            for message in messages:
-                self._tunings.update(message.tunings)
-            for group in in_groups(list(self._tunings), SESSIONS_PER_TRANSACTION):
-                if not self._write(partial(desired.tune, tunings={key: self._tunings[key] for key in group})):
-                    return
-                for key in group:
-                    del self._tunings[key]
-
     def tick(self) -> None:
         # While answers flow, the rest are probably queued and not lost.
         patience_s = 60 if time.monotonic() - self._answered_s < 2 else 3
         self._write(partial(assessments.ask_again, patience_s=patience_s))
-        self.take_tunings([])
 
     def watch(self) -> None:
         self._write(self.console.sessions.drop_silent)
@@ -179,10 +166,11 @@ def build(context: Context) -> None:
         with owned:
             await server.serve_until_cancelled()
 
+    tunings = WaitingTunings(database)
     context.handle(topics.REPORTED, service.take_presence)
     context.handle(topics.PROPOSALS, service.take_proposals)
     context.handle(topics.SCENES, service.take_scenes, every_worker=True)
-    context.handle(topics.TUNINGS, service.take_tunings)
+    context.handle(topics.TUNINGS, tunings.take, in_thread=False)
     context.handle(topics.SHADOW_REPORTS, service.take_shadow_reports)
     context.handle(topics.TRAINING_REPORTS, service.take_job_reports)
     context.loops += [
@@ -191,6 +179,7 @@ def build(context: Context) -> None:
         service.probe,
         partial(service.repeat, TICK_S, service.tick),
         partial(service.repeat, TICK_S, service.measure),
+        partial(service.repeat, TUNING_INTERVAL_S, tunings.send_some),
         partial(service.repeat, WATCH_INTERVAL_S, service.watch),
         partial(service.repeat, TIDY_INTERVAL_S, partial(upkeep.tidy, database)),
     ]

@@ -33,22 +33,21 @@ class _Service:
         AudioStage(context, topics.AUDIO_MELPHASE, MELPHASE, self._denoise, topics.AUDIO_CLEAN)
         context.handle(topics.ACTIVE_MODELS, self._follow, every_worker=True)
         context.loops.append(self._report)
-        self._trial: ShadowTrial | None = None
 
     def _denoise(self, batch: Batch) -> Batch:
         """Models load in other threads, and take effect here, between two batches."""
         if (network := self._model.current) is not self._streams.network:
             self._streams.swap(network)
-        self._streams.shadow = self._trial
         return self._streams.denoise(batch)
 
     def _follow(self, messages: list[ActiveModels]) -> Iterator[Outgoing]:
-        self._streams.bypass, sha256 = messages[-1].bypass_denoiser, messages[-1].shadow_denoiser
-        if self._trial is not None and self._trial.sha256 != sha256:
-            self._trial = None
-        if self._trial is None and sha256 is not None:
+        streams = self._streams
+        streams.bypass, sha256 = messages[-1].bypass_denoiser, messages[-1].shadow_denoiser
+        if streams.shadow is not None and streams.shadow.sha256 != sha256:
+            streams.shadow = None
+        if streams.shadow is None and sha256 is not None:
             try:
-                self._trial = ShadowTrial(sha256, Network(self._context.settings.model_store.read(sha256)))
+                streams.shadow = ShadowTrial(sha256, Network(self._context.settings.model_store.read(sha256)))
             except InputError as error:
                 yield topics.SHADOW_REPORTS, failed_trial(sha256, str(error))
 
@@ -57,7 +56,7 @@ class _Service:
             await asyncio.sleep(_REPORT_INTERVAL_S)
             for scenes in in_groups(list(self._streams.take_scenes().items()), _SCENES_PER_RECORD):
                 self._context.send(topics.SCENES, Scenes(scenes=dict(scenes)))
-            if (trial := self._trial) is not None and (report := trial.report()).audio_seconds:
+            if (trial := self._streams.shadow) is not None and (report := trial.report()).audio_seconds:
                 self._context.send(topics.SHADOW_REPORTS, report)
             if turn % _REPORTS_UNTIL_IDLE == 0:
                 self._streams.slots.forget_idle()

@@ -79,8 +79,8 @@ class LiveStreams:
         table["next_sequence"][slots] = headers["sequence"].astype(np.int64) + 1
 
         by_frame = mel_power.transpose(1, 0, 2)
-        if self.shadow is not None:
-            self.shadow.observe(headers["session_id"], by_frame, gains)
+        if (trial := self.shadow) is not None:  # another thread may end it at any time
+            trial.observe(headers["session_id"], by_frame, gains)
         table["scene_sums"][slots] += scene_sums(by_frame, gains)
         table["scene_frames"][slots] += CHUNK_FRAMES
         for index in np.flatnonzero(table["scene_frames"][slots] >= SCENE_FRAMES):

@@ -104,13 +104,10 @@ class AudioPath:
             self._overload.end_period()
 
     async def _hand_back(self, records: list[Record]) -> None:
-        for record in records:
-            try:
-                batch = decode_batch(record.value, CLEAN, SHED)
-            except InputError as error:
-                self._context.send(*self._context.set_aside(topics.AUDIO_CLEAN, record, error))
-            else:
-                await self._send_batch(batch)
+        for _, batch in self._context.decoded(
+            topics.AUDIO_CLEAN, records, lambda r: decode_batch(r, CLEAN, SHED)
+        ):
+            await self._send_batch(batch)
 
     async def _send_batch(self, batch: Batch) -> None:
         pcm, denoised = batch.rows.data.cast("B"), batch.kind is CLEAN

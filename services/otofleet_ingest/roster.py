@@ -94,14 +94,9 @@ class Roster:
                 self._context.send(topics.SCENES, Scenes(scenes=dict(group)))
 
     async def _obey_all(self, records: list[Record]) -> None:
-        for record in records:
-            try:
-                directions = Directions.model_validate_json(record.value).directions
-            except ValueError as error:
-                self._context.send(*self._context.set_aside(topics.DESIRED, record, error))
-            else:
-                for direction in directions:
-                    await self._obey(direction)
+        for _, message in self._context.decoded(topics.DESIRED, records, Directions.model_validate_json):
+            for direction in message.directions:
+                await self._obey(direction)
 
     async def _obey(self, direction: Direction) -> None:
         connection = self.connections.get(direction.session_id)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from socket import SO_SNDBUF, SOL_SOCKET
 
 from aiohttp import WSCloseCode, WSMsgType, web
 from pydantic import ValidationError
@@ -19,6 +20,8 @@ from otofleet_ingest.roster import REFUSALS, Roster
 _HELLO_TIMEOUT_S = 10
 _CLOSE_TIMEOUT_S = 2
 _TEXT_COST_MESSAGES = 5
+# Left alone, the system would hold megabytes of stale audio for a device that stalls, ahead of its next fitting.
+_SEND_BUFFER_BYTES = 32 * 1024
 
 _log = logging.getLogger("otofleet.ingest")
 
@@ -78,6 +81,7 @@ class _Gateway:
             hello = await _read_hello(socket)
             if len(self._roster.connections) >= self._context.settings.max_connections or transport is None:
                 raise Refusal(CloseCode.TRY_LATER, "this gateway is full")
+            transport.get_extra_info("socket").setsockopt(SOL_SOCKET, SO_SNDBUF, _SEND_BUFFER_BYTES)
             connection = Connection(socket, transport, hello)
             self._roster.join(connection)
             await self._listen(connection)

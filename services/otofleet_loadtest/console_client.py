@@ -21,6 +21,8 @@ from otofleet.messages.simulation import (
 from otofleet.service import in_groups
 from otofleet.values import Value
 
+_DEVICES = TypeAdapter(list[SimulatedDevice])
+
 
 @dataclass(frozen=True)
 class Target:
@@ -51,8 +53,8 @@ class ConsoleClient:
             pairings += TypeAdapter(list[Pairing]).validate_json(answer)
         return pairings
 
-    async def devices(self) -> list[SimulatedDevice]:
-        return TypeAdapter(list[SimulatedDevice]).validate_json(await self._ask("GET", ""))
+    async def devices(self, *, only: int | None = None) -> list[SimulatedDevice]:
+        return _DEVICES.validate_json(await self._ask("GET", "" if only is None else f"?device_id={only}"))
 
     async def detail(self, device_id: int) -> SimulatedDetail:
         return SimulatedDetail.model_validate_json(await self._ask("GET", f"/devices/{device_id}"))

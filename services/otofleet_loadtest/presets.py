@@ -57,7 +57,7 @@ async def approve_under_load(console: ConsoleClient, device_ids: Sequence[int], 
                 await console.approve([device_id])
                 while not confirmed and (waited_s := time.monotonic() - started_s) < _PATIENCE_S:
                     await asyncio.sleep(_POLL_S + waited_s / 5)
-                    confirmed = wears_approved_fitting((await console.detail(device_id)).device)
+                    confirmed = any(map(wears_approved_fitting, await console.devices(only=device_id)))
             if not confirmed:
                 await asyncio.sleep(0.5)
         latencies.add(1000 * (time.monotonic() - started_s))

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from otofleet.audiology.tuning import Tuner
 from otofleet.bus import topics
 from otofleet.messages.clinical import Scenes, Tunings
-from otofleet.service import Outgoing
+from otofleet.service import Outgoing, in_groups
 
 MAX_DEVICES = 50_000
 
@@ -29,8 +29,5 @@ class Listeners:
                     self._tuners.popitem(last=False)
                 if tuning := tuner.hear(scene):
                     tunings[device_id] = tuning
-        due = list(tunings.items())
-        return [
-            (topics.TUNINGS, Tunings(tunings=dict(due[at : at + _TUNINGS_PER_RECORD])))
-            for at in range(0, len(due), _TUNINGS_PER_RECORD)
-        ]
+        groups = in_groups(list(tunings.items()), _TUNINGS_PER_RECORD)
+        return [(topics.TUNINGS, Tunings(tunings=dict(group))) for group in groups]

@@ -11,7 +11,6 @@ from prometheus_client import Counter
 from otofleet.bus import topics
 from otofleet.bus.seam import Record
 from otofleet.bus.topics import AudioTopic
-from otofleet.errors import InputError
 from otofleet.messages.batches import SHED, Batch, Kind, Table, decode_batch, encode_batch
 from otofleet.service import Context
 
@@ -49,24 +48,18 @@ class AudioStage:
 
     async def _deliver(self, records: list[Record]) -> None:
         """Work on the event loop, a few milliseconds at a time: a thread would cost more than it frees."""
-        for partition, batches in self._decode(records).items():
+        by_partition = defaultdict(list)
+        for record, batch in self._context.decoded(
+            self._source, records, lambda r: decode_batch(r, self._kind)
+        ):
+            by_partition[record.partition].append(batch)
+        for partition, batches in by_partition.items():
             headers = np.concatenate([batch.headers for batch in batches])
             rows = batches[0].rows if len(batches) == 1 else np.concatenate([batch.rows for batch in batches])
             for start in range(0, len(headers), _SLICE_CHUNKS):
                 part = slice(start, start + _SLICE_CHUNKS)
                 self._work(Batch(self._kind, headers[part], rows[part]), partition)
                 await asyncio.sleep(0)
-
-    def _decode(self, records: list[Record]) -> dict[int, list[Batch]]:
-        batches = defaultdict(list)
-        for record in records:
-            try:
-                batch = decode_batch(record.value, self._kind)
-            except InputError as error:
-                self._context.send(*self._context.set_aside(self._source, record, error))
-            else:
-                batches[record.partition].append(batch)
-        return batches
 
     def _work(self, batch: Batch, partition: int) -> None:
         fresh = age_ms(batch.headers) <= self._context.settings.audio_deadline_ms

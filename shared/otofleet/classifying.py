@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from otofleet.arrays import Floats
 from otofleet.audiology.audiogram import Audiogram
@@ -22,7 +21,8 @@ from otofleet.audiology.features import FEATURES, OCTAVES, network_features
 from otofleet.audiology.findings import Finding
 from otofleet.audiology.flags import FLAG_TEXT, REFERRAL_FLAGS, ear_flags, flag_names
 from otofleet.errors import InputError
-from otofleet.model_store import SHIPPED_MODELS
+from otofleet.inference import open_session
+from otofleet.model_store import shipped_model
 
 _EARS_PER_CALL = 512
 _SURE = 0.9
@@ -37,19 +37,12 @@ _REASONS = {
 }
 
 
-def shipped_classifier() -> bytes:
-    return (SHIPPED_MODELS / "classifier.onnx").read_bytes()
-
-
 class Classifier:
     def __init__(self, model: bytes | None = None) -> None:
         """Load the content of an ONNX file from `otofleet train classifier`, or else the shipped model."""
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        content = shipped_classifier() if model is None else model
+        content = shipped_model("classifier.onnx") if model is None else model
         try:
-            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self._session = open_session(content)
             trial = self._run(np.zeros((2, len(OCTAVES), len(FEATURES)), np.float32))
         except Exception as error:  # ONNX Runtime's exceptions have no base class of their own
             raise InputError("not a classifier model from `otofleet train classifier`") from error

@@ -6,7 +6,11 @@ from pathlib import Path
 from otofleet.errors import InputError
 from otofleet.files import write_atomically
 
-SHIPPED_MODELS = Path(__file__).parent / "models"
+_SHIPPED = Path(__file__).parent / "models"
+
+
+def shipped_model(name: str) -> bytes:
+    return (_SHIPPED / name).read_bytes()
 
 
 class ModelStore:

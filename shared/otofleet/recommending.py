@@ -20,14 +20,14 @@ from otofleet.audiology.prescription import (
     prescribe_ears,
 )
 from otofleet.errors import InputError
-from otofleet.model_store import SHIPPED_MODELS
+from otofleet.model_store import shipped_model
 from otofleet.values import first_problem
 
 
 class Recommender:
     def __init__(self, model: bytes | None = None) -> None:
         """Load the content of a file from `otofleet train clusters`, or else the shipped model."""
-        content = (SHIPPED_MODELS / "clusters.json").read_bytes() if model is None else model
+        content = shipped_model("clusters.json") if model is None else model
         try:
             self.clusters = Clusters.model_validate_json(content)
         except ValidationError as error:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from otofleet.bus import topics
 from otofleet.bus.seam import Bus, Inbox, Record
 from otofleet.bus.topics import M, MessageTopic, Topic
-from otofleet.errors import OtofleetError
+from otofleet.errors import InputError, OtofleetError
 from otofleet.messages.device import Message
 from otofleet.messages.faults import DeadLetter
 from otofleet.settings import Settings
@@ -73,7 +73,7 @@ class Context:
                 return list(handler([topic.message.model_validate_json(r.value) for r in records]) or ())
             except Exception as error:
                 if len(records) == 1:
-                    return [self.set_aside(topic, records[0], error)]
+                    return [self._set_aside(topic, records[0], error)]
             return [outgoing for record in records for outgoing in work([record])]
 
         async def deliver(records: list[Record]) -> None:
@@ -101,7 +101,19 @@ class Context:
 
         self.loops.append(loop)
 
-    def set_aside(self, topic: Topic[Any], record: Record, error: Exception) -> Outgoing:
+    def decoded(
+        self, topic: Topic[Any], records: list[Record], decode: Callable[[bytes], T]
+    ) -> Iterator[tuple[Record, T]]:
+        """The records that `decode` can read, each with its value. The others are set aside."""
+        for record in records:
+            try:
+                value = decode(record.value)
+            except (InputError, ValidationError) as error:
+                self.send(*self._set_aside(topic, record, error))
+            else:
+                yield record, value
+
+    def _set_aside(self, topic: Topic[Any], record: Record, error: Exception) -> Outgoing:
         """The dead letter for a record. Other libraries' error texts can quote data, so they are left out."""
         if isinstance(error, ValidationError):
             reason = first_problem(error)[:300]

@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestServer
 
 from otofleet.hearing_aid.calibration import EarCalibration
 from otofleet.messages.device import DEVICE_PATH, Desired, Hello, Pairing, Reported
-from otofleet.model_store import SHIPPED_MODELS
+from otofleet.model_store import shipped_model
 from otofleet_agent.folder import Calibration, Card, Identity
 
 EAR = EarCalibration(microphone_full_scale_db_spl=100, receiver_full_scale_db_spl=120)
@@ -25,7 +25,7 @@ async def until(probe, timeout_s=120):
 
 def denoiser_named(name):
     """The shipped model under another hash. Field 6 of an ONNX file is its documentation."""
-    return (SHIPPED_MODELS / "denoiser.onnx").read_bytes() + bytes([6 << 3 | 2, len(name)]) + name.encode()
+    return shipped_model("denoiser.onnx") + bytes([6 << 3 | 2, len(name)]) + name.encode()
 
 
 class ScriptedServer:

@@ -94,3 +94,20 @@ def test_a_large_fleet_fits_the_bus_and_is_removed_whole(bare_site):
         "/simulations/run/devices", json={"audiograms": [AUDIOGRAM] * (MAX_ENROLMENT + 1)}
     )
     assert too_many.status_code == 422
+
+
+def test_a_whole_fleet_is_tuned_at_once_and_a_repeat_changes_nothing(bare_site):
+    operator, aids = enrol(bare_site, 130)
+    for aid in aids:
+        aid.knock()
+    until(lambda: all(aid.admitted for aid in aids))
+    cut = Program(offset_db=[-2] * 19, noise_reduction_db=10)
+    tunings = Tunings(tunings=dict.fromkeys((aid.id for aid in aids), Tuning(speech_in_noise=cut, noise=cut)))
+    bare_site.send(topics.TUNINGS, tunings)
+    bare_site.send(topics.TUNINGS, tunings)
+    until(lambda: all(state["tuned"] and state["confirmed"] for state in states(operator)))
+    assert {state["wanted_version"] for state in states(operator)} == {2}
+    assert [state["device_id"] for state in operator.read("/simulations/run", device_id=aids[7].id)] == [
+        aids[7].id
+    ]
+    assert operator.read("/simulations/other", device_id=aids[7].id) == []

@@ -13,7 +13,7 @@ from otofleet.audiology.standard import BISGAARD
 from otofleet.bus import topics
 from otofleet.messages.device import Consent
 from otofleet.messages.training import JobReport, jobs_folder
-from otofleet.model_store import SHIPPED_MODELS
+from otofleet.model_store import shipped_model
 from otofleet.sample_audio import speech_clips
 from otofleet_console.store.schema import jobs
 from otofleet_trainer import service as trainer
@@ -130,7 +130,7 @@ def test_a_candidate_that_fails_its_checks_is_not_offered(bare_site):
     job_id = admin.ok("POST", "/jobs", {"kind": "denoiser"})["id"]
     with bare_site.records() as tx:
         key = tx.get(jobs, job_id).key
-    model = bare_site.settings.model_store.add((SHIPPED_MODELS / "classifier.onnx").read_bytes())
+    model = bare_site.settings.model_store.add(shipped_model("classifier.onnx"))
     bare_site.send(topics.TRAINING_REPORTS, JobReport(key=key, status="finished", model=model))
     until(lambda: admin.read(f"/jobs/{job_id}")["status"] == "rejected")
     assert admin.read("/models") == []

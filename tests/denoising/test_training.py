@@ -9,7 +9,7 @@ from otofleet.errors import InputError
 from otofleet.sample_audio import PLACES, sample_scene
 from otofleet_trainer.denoiser import evaluation, training
 from otofleet_trainer.denoiser.corpus import split_files
-from otofleet_trainer.denoiser.mixing import load_examples
+from otofleet_trainer.denoiser.examples import load_examples
 from otofleet_trainer.denoiser.plan import Plan
 from otofleet_trainer.denoiser.retraining import retrain_denoiser
 

@@ -8,6 +8,7 @@ import aiohttp
 import numpy as np
 import pytest
 
+from otofleet.audio_stage import CHUNKS
 from otofleet.bus import topics
 from otofleet.denoising.offline import denoise_samples
 from otofleet.dsp.levels import float_to_pcm, pcm_to_float
@@ -123,6 +124,23 @@ async def test_a_flood_is_cut_off_while_others_stream(settings, network):
             await flooder.send_bytes(frame(sequence))
         assert (await closing(flooder))[0] == 4429
         await assert_streams_correctly(bystander, network)
+
+
+async def test_a_device_that_stops_reading_misses_audio_and_holds_up_nobody(settings, network):
+    undelivered = CHUNKS.labels("ingest", "undelivered").collect
+    before = undelivered()[0].samples[0].value
+    async with server(settings) as stack:
+        stalled, bystander = await admitted(stack), await admitted(stack)
+        stalled._conn.transport.pause_reading()
+        for sequence in range(295):
+            await stalled.send_bytes(frame(sequence))
+        await assert_streams_correctly(bystander, network)
+        missed = round(undelivered()[0].samples[0].value - before)
+        assert 50 < missed < 295
+        stalled._conn.transport.resume_reading()
+        await returned(stalled, 295 - missed)
+        await stalled.send_bytes(frame(400))
+        assert (await returned(stalled, 1))[0][:2] == (1, 400)
 
 
 async def test_duplicates_are_dropped_and_gaps_survived(settings):

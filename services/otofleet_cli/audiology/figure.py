@@ -8,14 +8,12 @@ from otofleet.audiogram_plots import COLOURS, draw_audiogram, draw_gains
 from otofleet.audiology.audiogram import SIDES
 from otofleet.audiology.curves import Decibels, Ears
 from otofleet.errors import InputError
-from otofleet.files import replacing
+from otofleet_cli.plots import save_plot
 
 MAX_AUDIOGRAMS = 25
 
 
 def save_figure(path: Path, ears: Ears, gain_db: Decibels | None = None) -> None:
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"{path}: a plot's name must end in .png, .svg or .pdf")
     rows, columns = len(ears.audiograms), 1 if gain_db is None else 3
     if rows > MAX_AUDIOGRAMS:
         raise InputError(
@@ -31,5 +29,4 @@ def save_figure(path: Path, ears: Ears, gain_db: Decibels | None = None) -> None
         # The right ear is on the left, as a clinician faces the wearer.
         axes = figure.add_subplot(grid[owner, 2 - SIDES.index(side)])
         draw_gains(axes, gains_db, f"{side.title()} ear", COLOURS[side])
-    with replacing(path) as scratch:
-        figure.savefig(scratch)
+    save_plot(figure, path)

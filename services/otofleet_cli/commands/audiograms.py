@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from otofleet.errors import InputError
+from otofleet_cli.options import Plot
 from otofleet_cli.output import JsonFlag, print_json, stdout
 
 _File = Annotated[
@@ -17,7 +18,6 @@ _File = Annotated[
 ]
 _Ids = Annotated[list[str] | None, typer.Option("--id", help="Only this person. May be repeated.")]
 _Previous = Annotated[Path | None, typer.Option(help="Earlier tests, to flag a change.")]
-_Plot = Annotated[Path | None, typer.Option(help="Draw to this .png, .svg or .pdf file.")]
 _Model = Annotated[
     Path | None, typer.Option(help="A model from `otofleet train`, in place of the shipped one.")
 ]
@@ -41,7 +41,7 @@ def classify(
     ] = "default",
     ids: _Ids = None,
     previous: _Previous = None,
-    plot: _Plot = None,
+    plot: Plot = None,
     model: _Model = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -72,7 +72,7 @@ def recommend(
     ] = False,
     ids: _Ids = None,
     previous: _Previous = None,
-    plot: _Plot = None,
+    plot: Plot = None,
     model: _Model = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from otofleet.model_store import SHIPPED_MODELS
+from otofleet.model_store import shipped_model
 from otofleet.values import checked
 from otofleet_cli.output import JsonFlag, print_json, progress_bar, stdout
 from otofleet_trainer.denoiser.plan import Architecture, Plan
@@ -43,9 +43,9 @@ def train_denoiser(
         adversarial=adversarial,
         learning_rate=learning_rate,
     )
-    start = model or (SHIPPED_MODELS / "denoiser.onnx" if tune else None)
+    start = model.read_bytes() if model else shipped_model("denoiser.onnx") if tune else None
     with progress_bar("Training", steps) as show:
-        result = train(data, out, plan, show, start.read_bytes() if start else None)
+        result = train(data, out, plan, show, start)
     if as_json:
         print_json(result)
         return

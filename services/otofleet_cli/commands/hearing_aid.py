@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from otofleet.errors import InputError
+from otofleet_cli.options import Plot
 from otofleet_cli.output import JsonFlag, print_json, progress_bar, stdout
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ def testbox(
     formula: _Formula = "open",
     person: _Id = None,
     confirm_gap: _ConfirmGap = False,
-    plot: Annotated[Path | None, typer.Option(help="Also draw to this .png, .svg or .pdf file.")] = None,
+    plot: Plot = None,
     speech: Annotated[
         Path | None, typer.Option(help="Also score noise reduction on the pairs in its clean/ and noisy/.")
     ] = None,
@@ -120,8 +121,6 @@ def testbox(
     from otofleet_cli import testbox_report
 
     fittings, reports = _fittings(file, person, formula, confirm_gap), []
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"{plot}: a plot's name must end in .png, .svg or .pdf")
     if plot and len(fittings) > 1:
         raise InputError(f"{file}: --plot draws one person. Choose one, as in --id {fittings[0][0]}")
     of_path = _noise_reduction_scores(speech) if speech else {}
@@ -150,7 +149,7 @@ def _noise_reduction_scores(data: Path) -> dict[str, float]:
     from otofleet.audio_files import find_recordings
     from otofleet.hearing_aid.path_measures import denoised_at_ear
     from otofleet.speech_scores import mean_scores
-    from otofleet_trainer.denoiser.mixing import read_pairs
+    from otofleet_trainer.denoiser.examples import read_pairs
 
     pairs = read_pairs(data, find_recordings(data / "clean"))
     clean, noisy = ([pair[side] for pair in pairs] for side in (0, 1))

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from otofleet.messages.device import Sha256
+from otofleet.messages.device import MAX_MODEL_BYTES, Sha256
 from otofleet.messages.training import JobKind, ModelKind, Scores
 from otofleet.values import Value
 from otofleet_console.api.access import Admin, Operator
@@ -18,8 +18,6 @@ from otofleet_console.fleet import models as registry
 from otofleet_console.store.schema import jobs, models
 
 router = APIRouter(tags=["Models and training"])
-
-MAX_MODEL_BYTES = 32 * 1024 * 1024
 
 
 class ModelView(View):

@@ -16,7 +16,7 @@ from otofleet_console.clinic import wearers as wearer_records
 from otofleet_console.errors import NotFoundError
 from otofleet_console.fields import Id
 from otofleet_console.fleet import desired, identities
-from otofleet_console.store.database import Row
+from otofleet_console.store.database import Row, Transaction
 from otofleet_console.store.schema import audiograms, devices, fittings, wearers
 
 router = APIRouter(prefix="/simulations/{run}", tags=["Simulations"])
@@ -42,6 +42,16 @@ _STATES = sa.select(
         fittings, fittings.c.id == _LATEST
     )
 )
+
+
+_OF_RUN = _STATES.where(devices.c.simulation == sa.bindparam("run")).order_by(devices.c.id)
+_OF_DEVICE = _OF_RUN.where(devices.c.id == sa.bindparam("device"))
+
+
+def _rows(tx: Transaction, run: str, device_id: int | None) -> list[Row]:
+    return list(
+        tx.connection.execute(_OF_DEVICE if device_id else _OF_RUN, {"run": run, "device": device_id})
+    )
 
 
 def _state(row: Row) -> SimulatedDevice:
@@ -82,18 +92,16 @@ def enrol_simulated(run: Run, body: Enrolment, request: Request, caller: Operato
 
 
 @router.get("")
-def list_simulated(run: Run, caller: Operator) -> list[SimulatedDevice]:
-    """Each device's findings, cluster, and wanted against running versions."""
+def list_simulated(run: Run, caller: Operator, device_id: Id | None = None) -> list[SimulatedDevice]:
+    """Each device's findings, cluster, and wanted against running versions. Or just one device's."""
     with caller.reading() as tx:
-        return [
-            _state(row) for row in tx.rows(_STATES.where(devices.c.simulation == run).order_by(devices.c.id))
-        ]
+        return [_state(row) for row in _rows(tx, run, device_id)]
 
 
 @router.get("/devices/{device_id}")
 def show_simulated(run: Run, device_id: Id, caller: Operator) -> SimulatedDetail:
     with caller.reading() as tx:
-        row = tx.first(_STATES.where(devices.c.simulation == run, devices.c.id == device_id))
+        row = next(iter(_rows(tx, run, device_id)), None)
         if row is None:
             raise NotFoundError(f"there is no device {device_id} in {run}")
         audiogram = tx.get(audiograms, tx.get(wearers, row.wearer_id).audiogram_id).audiogram

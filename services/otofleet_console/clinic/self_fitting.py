@@ -5,13 +5,13 @@ not allowed, and otherwise holds a `_State`.
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 
 from otofleet.audiology.audiogram import Audiogram
 from otofleet.audiology.findings import Finding
-from otofleet.audiology.self_fitting import Choice, Comparison, blockers, next_step
+from otofleet.audiology.self_fitting import Answer, Choice, Comparison, blockers, next_step
 from otofleet.model_store import ModelStore
 from otofleet.recommending import Recommender
 from otofleet.values import Value
@@ -23,15 +23,13 @@ from otofleet_console.store.schema import audiograms, devices, wearers
 
 TRIAL_S = 600
 
-Sound = Literal["a", "b"]
-
 
 class _State(Value):
     """The clusters are those of the first comparison, since the answers mean nothing with others."""
 
-    answers: tuple[Sound, ...] | None = None
+    answers: tuple[Answer, ...] | None = None
     clusters: str | None = None
-    playing: Sound | None = None
+    playing: Answer | None = None
 
 
 def end_trials(tx: Transaction, which: sa.ColumnElement[bool]) -> None:
@@ -75,7 +73,7 @@ def begin(
 
 
 def _step(
-    wearer: Row, comparison: int, store: ModelStore, *more: Sound
+    wearer: Row, comparison: int, store: ModelStore, *more: Answer
 ) -> tuple[_State, Comparison | Choice]:
     state = _state(wearer)
     if state.answers is None or comparison != len(state.answers) + 1:
@@ -85,14 +83,14 @@ def _step(
     return _State(answers=answers, clusters=state.clusters), next_step(clusters, answers)
 
 
-def play(tx: Transaction, wearer: Row, comparison: int, sound: Sound, store: ModelStore) -> None:
+def play(tx: Transaction, wearer: Row, comparison: int, sound: Answer, store: ModelStore) -> None:
     state, pair = _step(wearer, comparison, store)
     trial = {"trial": getattr(pair, sound), "trial_until": tx.now + TRIAL_S}
     tx.update(wearers, wearer.id, self_fitting=state.model_copy(update={"playing": sound}), **trial)
     desired.change(tx, devices.c.wearer_id == wearer.id)
 
 
-def prefer(tx: Transaction, wearer: Row, comparison: int, sound: Sound, store: ModelStore) -> None:
+def prefer(tx: Transaction, wearer: Row, comparison: int, sound: Answer, store: ModelStore) -> None:
     state, step = _step(wearer, comparison, store, sound)
     if isinstance(step, Comparison):
         tx.update(wearers, wearer.id, self_fitting=state)

@@ -82,20 +82,3 @@ def ask(tx: Transaction, device: Row, **wishes: Any) -> None:
 def consent_in_force(reported: int, requests: Sequence[Mapping[str, Any]] | None) -> Consent:
     """A withdrawal counts before the device has heard of it."""
     return Consent(min([reported, *(r["consent"] for r in requests or () if "consent" in r)]))
-
-
-def tune(tx: Transaction, tunings: Mapping[int, Tuning]) -> None:
-    """Take the recommender's programs. They need no approval, as `Fitting.tuned` bounds them."""
-    rows = tx.rows(
-        sa.select(devices.c.id, devices.c.tuning).where(
-            devices.c.id.in_(tunings), devices.c.wearer_id.is_not(None), devices.c.consent > Consent.NOTHING
-        )
-    )
-    changes = {
-        row.id: {"tuning": tuning}
-        for row in rows
-        if (tuning := tunings[row.id].model_dump(mode="json")) != row.tuning
-    }
-    if changes:
-        tx.update_each(devices, changes)
-        change(tx, devices.c.id.in_(changes))

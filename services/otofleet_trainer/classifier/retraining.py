@@ -12,7 +12,8 @@ from otofleet.audiology.curves import GRID_HZ, Curves
 from otofleet.audiology.features import network_features
 from otofleet.audiology.findings import LossType
 from otofleet.audiology.standard import BISGAARD
-from otofleet.classifying import Classifier, shipped_classifier
+from otofleet.classifying import Classifier
+from otofleet.model_store import shipped_model
 from otofleet_trainer.candidate import Candidate, held_out_by_person
 from otofleet_trainer.classifier import simulation
 from otofleet_trainer.classifier.network import from_onnx, to_onnx
@@ -54,7 +55,7 @@ def retrain_classifier(
                 torch.cat([known, torch.from_numpy(labels[rows])]),
             )
 
-    network = from_onnx(current or shipped_classifier())
+    network = from_onnx(current or shipped_model("classifier.onnx"))
     optimise(network, mixed(), steps, 0.002)
     model = to_onnx(network)
     new, check = Classifier(model), simulation.with_bone_conduction(_varied_standard_ears(random), random)

@@ -1,10 +1,14 @@
 """Random warning sounds. They join the training target, so the denoiser learns to let them through."""
 
+from typing import TypeAlias
+
 import numpy as np
 from scipy import signal
 
 from otofleet.arrays import Floats
 from otofleet.dsp.melphase import SAMPLE_RATE_HZ
+
+_Doubles: TypeAlias = np.typing.NDArray[np.float64]
 
 _NYQUIST_HZ = SAMPLE_RATE_HZ / 2
 
@@ -27,17 +31,17 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def _pitch_hz(time_s: Floats, rng: np.random.Generator) -> Floats:
+def _pitch_hz(time_s: _Doubles, rng: np.random.Generator) -> _Doubles:
     cycle = (time_s * _log_uniform(rng, 0.08, 9) + rng.random()) % 1
     contours = (0 * cycle, np.round(cycle), cycle, 1 - cycle, np.sin(np.pi * cycle))
     contour = contours[rng.choice(len(contours), p=(0.4, 0.24, 0.12, 0.12, 0.12))]
     # Low pitches come up most, because with overtones they are the easiest to mistake for a machine.
     lowest_hz = _log_uniform(rng, 300, 800 if rng.random() < 0.5 else 4400)
-    pitch_hz: Floats = lowest_hz * _log_uniform(rng, 1.05, 3 if lowest_hz < 1200 else 1.2) ** contour
+    pitch_hz: _Doubles = lowest_hz * _log_uniform(rng, 1.05, 3 if lowest_hz < 1200 else 1.2) ** contour
     return pitch_hz
 
 
-def _with_overtones(pitch_hz: Floats, rng: np.random.Generator) -> Floats:
+def _with_overtones(pitch_hz: _Doubles, rng: np.random.Generator) -> Floats:
     """From a pure tone to a buzz, maybe through a small loudspeaker that favours one octave."""
     phase = (2 * np.pi * (np.cumsum(pitch_hz / SAMPLE_RATE_HZ) % 1)).astype(np.float32)
     highest = max(int(_NYQUIST_HZ / pitch_hz.max()), 1) if rng.random() < 0.8 else 1
@@ -50,11 +54,10 @@ def _with_overtones(pitch_hz: Floats, rng: np.random.Generator) -> Floats:
     return tone
 
 
-def _pulses(time_s: Floats, rng: np.random.Generator) -> Floats:
+def _pulses(time_s: _Doubles, rng: np.random.Generator) -> _Doubles:
     cycle = (time_s * _log_uniform(rng, 0.6, 10) + rng.random()) % 1
     shape = np.exp(-rng.uniform(1, 5) * cycle) if rng.random() < 0.25 else cycle < rng.uniform(0.2, 0.8)
-    envelope: Floats = np.convolve(shape, np.ones(48) / 48, mode="same")
-    return envelope
+    return np.convolve(shape, np.ones(48) / 48, mode="same")
 
 
 def _with_echoes(sound: Floats, rng: np.random.Generator) -> Floats:

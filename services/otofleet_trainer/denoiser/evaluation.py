@@ -21,7 +21,8 @@ from otofleet.dsp.melphase import HOP_SAMPLES, SAMPLE_RATE_HZ, WINDOW_SAMPLES
 from otofleet.spectrograms import draw_spectrogram
 from otofleet.speech_scores import mean_scores, sdr_db
 from otofleet_trainer.denoiser.corpus import Corpus, split_files
-from otofleet_trainer.denoiser.mixing import SPEECH_LEVEL_DBFS, load_examples, read_pairs
+from otofleet_trainer.denoiser.examples import load_examples, read_pairs
+from otofleet_trainer.denoiser.mixing import SPEECH_LEVEL_DBFS
 from otofleet_trainer.denoiser.paper import invert_with_phase, mel_to_magnitude
 from otofleet_trainer.denoiser.plan import Architecture, Plan
 from otofleet_trainer.denoiser.training import Run

@@ -2,12 +2,12 @@
 
 import copy
 
-import onnxruntime
 import torch
 
 from otofleet.dsp.features import FEATURES_PER_BAND
 from otofleet.dsp.melphase import BANDS
 from otofleet.errors import OtofleetError
+from otofleet.inference import open_session
 from otofleet_trainer.denoiser.generator import Generator, initial_state
 from otofleet_trainer.onnx_files import write_onnx
 
@@ -28,7 +28,7 @@ def export_onnx(generator: Generator) -> bytes:
         outputs=["gains", "next_state"],
         dynamic_axes={"features": {0: "frames", 1: "streams"}, "state": {1: "streams"}},
     )
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    session = open_session(content)
     for features, state in (_example(frames=1, streams=1), _example(frames=17, streams=5)):
         exported = session.run(None, {"features": features.numpy(), "state": state.numpy()})
         for actual, expected in zip(exported, generator(features, state), strict=True):

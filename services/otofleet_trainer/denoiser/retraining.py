@@ -9,7 +9,7 @@ from otofleet.denoising.network import Network
 from otofleet.denoising.offline import denoise_samples
 from otofleet.denoising.safety import safety_problems
 from otofleet.errors import InputError
-from otofleet.model_store import SHIPPED_MODELS
+from otofleet.model_store import shipped_model
 from otofleet_trainer.candidate import Candidate
 from otofleet_trainer.denoiser.corpus import Corpus, split_files
 from otofleet_trainer.denoiser.mixing import Mixtures
@@ -37,7 +37,7 @@ def retrain_denoiser(
     """
     if len(fleet_noise) < 2:
         raise InputError(f"training needs two clips of noise or more, and there are {len(fleet_noise)}")
-    current = current or (SHIPPED_MODELS / "denoiser.onnx").read_bytes()
+    current = current or shipped_model("denoiser.onnx")
 
     def mixtures(*, held_out: bool) -> Mixtures:
         clips = [path for index, path in enumerate(fleet_noise) if (index % 4 == 1) == held_out]

@@ -20,9 +20,9 @@ from otofleet.files import write_atomically
 from otofleet.speech_scores import mean_scores
 from otofleet_trainer.denoiser.batches import EXAMPLE_FRAMES, make_batch
 from otofleet_trainer.denoiser.checkpoint import load_checkpoint, save_checkpoint
+from otofleet_trainer.denoiser.examples import Examples, load_examples
 from otofleet_trainer.denoiser.export import export_onnx
 from otofleet_trainer.denoiser.mask_gan import MaskGan
-from otofleet_trainer.denoiser.mixing import Examples, load_examples
 from otofleet_trainer.denoiser.paper import Autoencoder, PaperGan
 from otofleet_trainer.denoiser.plan import Plan
 from otofleet_trainer.denoiser.recipe import Recipe
@@ -65,7 +65,7 @@ class Run:
         if start is not None:
             if not isinstance(self.recipe, MaskGan):
                 raise InputError("only the mask architecture can start from a model")
-            Network(start)
+            Network(start)  # refuses a file that is no denoiser
             load_weights(self.recipe.generator, start)
         notes = load_checkpoint(self._checkpoint, self.recipe) if self._checkpoint.exists() else {}
         self._done_steps: int = notes.get("step", 0)

@@ -38,36 +38,14 @@ _SIDE_WORDS: dict[str, Side] = {
     **dict.fromkeys(("right", "r", "re", "rt"), "right"),
 }
 _FILLERS = {
-    "hz",
-    "db",
-    "hl",
-    "dbhl",
-    "threshold",
-    "thresholds",
-    "thr",
-    "ear",
-    "conduction",
-    "at",
-    "f",
-    "x",
-    "t",
-}
-_FILLERS |= {"freq", "unmasked", "unaided", "tone", "pure", "in"}
+    "hz", "db", "hl", "dbhl", "threshold", "thresholds", "thr", "ear", "conduction", "at", "f", "x", "t", "freq",
+    "unmasked", "unaided", "tone", "pure", "in",
+}  # fmt: skip
 _MASKED_WORDS = {"masked", "m"}
 _OTHER_MEASURES = {
-    "repeat",
-    "retest",
-    "aided",
-    "mcl",
-    "gain",
-    "rear",
-    "abg",
-    "gap",
-    "masking",
-    "masker",
-    "noise",
-}
-_OTHER_MEASURES |= {"reflex", "art", "oae", "dpoae", "tymp", "target", "pta", "average", "avg", "mean"}
+    "repeat", "retest", "aided", "mcl", "gain", "rear", "abg", "gap", "masking", "masker", "noise", "reflex",
+    "art", "oae", "dpoae", "tymp", "target", "pta", "average", "avg", "mean",
+}  # fmt: skip
 _AUDIOMETRIC_HZ = {125, 250, 500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 8000}
 _FREQUENCY = re.compile(r"(\d+)k(\d)(?!\d)|(\d+(?:[.,]\d+)?|(?<!\w)\.\d+(?= ?k))[ _]?(k(?:hz|(?![a-z]{2})))?")
 

@@ -73,7 +73,7 @@ def _check_parts(archive: zipfile.ZipFile) -> None:
 
 
 def _rows(values: Iterator[tuple[object, ...]]) -> list[Row]:
-    rows: list[tuple[int, list[str]]] = []
+    rows: list[Row] = []
     width = 0
     for number, row in enumerate(values, start=1):
         if number * max(width, len(row), 10) > MAX_CELLS or any(v is not None for v in row[MAX_COLUMNS:]):
@@ -85,4 +85,4 @@ def _rows(values: Iterator[tuple[object, ...]]) -> list[Row]:
             # A workbook leaves out a row's last cells when they are empty.
             width = max(width, len(texts))
             rows.append((number, texts + [""] * (width - len(texts))))
-    return list(rows)
+    return rows

@@ -15,7 +15,7 @@ from aiokafka.errors import KafkaError
 from otofleet.bus import topics
 from otofleet.bus.faust_worker import FaustWorker
 from otofleet.bus.kafka_cluster import client_options, ensure_topics
-from otofleet.bus.seam import DROPPED, Inbox, Record
+from otofleet.bus.seam import DROPPED, Inbox, Record, fits
 from otofleet.bus.topics import MAX_RECORD_BYTES, AudioTopic, Topic
 from otofleet.errors import InputError
 from otofleet.settings import Settings
@@ -49,8 +49,7 @@ class KafkaBus:
         return inbox
 
     def publish(self, topic: Topic[Any], value: bytes, partition: int = 0) -> None:
-        if len(value) > MAX_RECORD_BYTES:
-            DROPPED.labels(topic.name, "too_large").inc()
+        if not fits(topic, value):
             return
         if topic.name not in self._outboxes:
             self._outboxes[topic.name] = Inbox(topic.name)

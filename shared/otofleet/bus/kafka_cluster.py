@@ -76,11 +76,8 @@ async def _create_missing(admin: AIOKafkaAdminClient, settings: Settings) -> dic
             return partitions
         brokers = len((await admin.describe_cluster())["brokers"])
         response = await admin.create_topics([_new_topic(topic, settings, brokers) for topic in missing])
-        for (
-            name,
-            code,
-            *_,
-        ) in response.topic_errors:  # the admin client returns errors and does not raise them
+        # The admin client returns errors and does not raise them.
+        for name, code, *_ in response.topic_errors:
             if code not in (0, TopicAlreadyExistsError.errno):
                 raise for_code(code)(f"creating the topic {name}")
         await asyncio.sleep(0.2)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from itertools import count
 from typing import Any
 
-from otofleet.bus.seam import DROPPED, Inbox, Record
-from otofleet.bus.topics import MAX_RECORD_BYTES, Topic
+from otofleet.bus.seam import Inbox, Record, fits
+from otofleet.bus.topics import Topic
 
 
 class MemoryBus:
@@ -22,8 +22,7 @@ class MemoryBus:
         return self.share(topic)
 
     def publish(self, topic: Topic[Any], value: bytes, partition: int = 0) -> None:
-        if len(value) > MAX_RECORD_BYTES:
-            DROPPED.labels(topic.name, "too_large").inc()
+        if not fits(topic, value):
             return
         record = Record(partition, next(self._offsets), value)
         for inbox in self._inboxes[topic.name]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from prometheus_client import Counter
 
-from otofleet.bus.topics import Topic
+from otofleet.bus.topics import MAX_RECORD_BYTES, Topic
 
 INBOX_LIMIT_BYTES = 32 * 1024 * 1024
 
@@ -21,6 +21,13 @@ class Record(NamedTuple):
     partition: int
     offset: int
     value: bytes
+
+
+def fits(topic: Topic[Any], value: bytes) -> bool:
+    """A record that is too large is counted as dropped."""
+    if len(value) > MAX_RECORD_BYTES:
+        DROPPED.labels(topic.name, "too_large").inc()
+    return len(value) <= MAX_RECORD_BYTES
 
 
 class Inbox:

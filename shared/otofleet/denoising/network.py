@@ -3,14 +3,14 @@
 from itertools import pairwise
 
 import numpy as np
-import onnxruntime
 
 from otofleet.arrays import Floats
 from otofleet.dsp.features import AVERAGES, FEATURES_PER_BAND, band_features
 from otofleet.dsp.melphase import BANDS
 from otofleet.dsp.tones import tone_gains
 from otofleet.errors import InputError
-from otofleet.model_store import SHIPPED_MODELS
+from otofleet.inference import open_session
+from otofleet.model_store import shipped_model
 
 _SILENCE_POWER = 1e-13
 _OVERLOAD_POWER = 0.8
@@ -21,12 +21,9 @@ class Network:
 
     def __init__(self, model: bytes | None = None) -> None:
         """Load the content of an ONNX file from `otofleet train denoiser`, or else the shipped model."""
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        content = (SHIPPED_MODELS / "denoiser.onnx").read_bytes() if model is None else model
+        content = shipped_model("denoiser.onnx") if model is None else model
         try:
-            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self._session = open_session(content)
             self._parts, _, self._units = self._session.get_inputs()[1].shape
             trial, _ = self._run(
                 np.zeros((2, 3, FEATURES_PER_BAND, BANDS), np.float32), self.initial_state(3)

@@ -5,6 +5,7 @@ much as the network. Powers are scaled so that the bands of a full-scale sine su
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from otofleet.arrays import Floats, Spectrum
 
@@ -19,8 +20,15 @@ BIN_FREQUENCIES_HZ = np.arange(BINS) * BIN_WIDTH_HZ
 _MEL_CORNER_HZ = 700.0
 _WINDOW = np.sin(np.pi * (np.arange(WINDOW_SAMPLES) + 0.5) / WINDOW_SAMPLES)
 FULL_SCALE = WINDOW_SAMPLES / np.sqrt(8)
-_ANALYSIS_WINDOW = (_WINDOW * WINDOW_SAMPLES / FULL_SCALE).astype(np.float32)
 _SYNTHESIS_WINDOW = (_WINDOW * FULL_SCALE).astype(np.float32)
+
+
+def analysis_window(shape: NDArray[np.floating]) -> Floats:
+    """A window of WINDOW_SAMPLES with a sine window's power, scaled for `transform`."""
+    return np.array(shape * WINDOW_SAMPLES / FULL_SCALE, np.float32)
+
+
+_ANALYSIS_WINDOW = analysis_window(_WINDOW)
 
 
 def _band_centres_hz() -> Floats:
@@ -52,8 +60,12 @@ def analyse(samples: Floats) -> Spectrum:
     hops = samples.reshape(*samples.shape[:-1], -1, HOP_SAMPLES)
     frames = np.concatenate([hops[..., :-1, :], hops[..., 1:, :]], axis=-1)
     frames *= _ANALYSIS_WINDOW
+    return transform(frames)
+
+
+def transform(windowed: Floats) -> Spectrum:
     # Without a norm, numpy works in double precision and takes eight times as long.
-    return np.fft.rfft(frames, norm="forward").astype(np.complex64, copy=False)
+    return np.fft.rfft(windowed, norm="forward").astype(np.complex64, copy=False)
 
 
 def whole_spectrum(samples: Floats) -> Spectrum:

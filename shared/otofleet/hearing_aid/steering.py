@@ -1,18 +1,17 @@
 """The slow work beside the sound path: running the denoiser on what was heard, and judging the scene."""
 
 import numpy as np
-from scipy import fft
 
 from otofleet.audiology.fitting import ProgramName
 from otofleet.denoising.network import Network
-from otofleet.dsp.melphase import FULL_SCALE, HOP_SAMPLES, WINDOW_SAMPLES, mel_power
+from otofleet.dsp.melphase import HOP_SAMPLES, WINDOW_SAMPLES, analysis_window, mel_power, transform
 from otofleet.dsp.scene import SCENE_FRAMES, SCENE_SUMS, Scene, describe_scene, scene_sums
 from otofleet.errors import InputError
 from otofleet.hearing_aid.compiled import Record
 from otofleet.hearing_aid.exchange import read_heard
 from otofleet.hearing_aid.noise_reduction import STEERING_WINDOW
 
-_WINDOW = (STEERING_WINDOW / FULL_SCALE).astype(np.float32)
+_WINDOW = analysis_window(STEERING_WINDOW)
 _TURNS = 2
 STRIDE_SAMPLES = HOP_SAMPLES // _TURNS
 _MOST_STRIDES_BEHIND = 10
@@ -49,7 +48,9 @@ class Steering:
         return scene
 
     def _steer(self, count: int, turn: int) -> None:
-        power = mel_power(fft.rfft(read_heard(self._exchange, count - WINDOW_SAMPLES, count)[None] * _WINDOW))
+        power = mel_power(
+            transform(read_heard(self._exchange, count - WINDOW_SAMPLES, count)[None] * _WINDOW)
+        )
         gains, self._states[turn] = self._network.gains(power, self._states[turn])
         if not np.isfinite(gains).all():
             raise InputError("the denoiser model gave gains that are not finite")

@@ -1,7 +1,7 @@
 """The way from an audiogram to a proposed fitting, and from scenes to tuned programs.
 
 The classifier and the recommender keep no records. The console repeats an `Assessment` until its `Proposal`
-arrives, and takes each `audiogram_id` once.
+arrives, and takes each `audiogram_id` once. That id is a random ticket, and no record's number.
 """
 
 from otofleet.audiology.audiogram import Audiogram

@@ -12,6 +12,7 @@ from otofleet.values import Value
 
 DEVICE_PATH = "/v1/device"
 MAX_DEVICE_MESSAGE_BYTES = 8192
+MAX_MODEL_BYTES = 32_000_000
 
 DeviceId: TypeAlias = Annotated[int, Field(ge=1, lt=2**53)]
 Sha256: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
