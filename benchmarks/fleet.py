@@ -7,29 +7,71 @@ import argparse
 import asyncio
 import logging
 import os
+import re
+import subprocess
 import sys
 import tempfile
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 sys.path.append(str(Path(__file__).parents[1] / "deploy" / "kafka"))
 
+import aiohttp
 import uvloop
 from local_kafka import PORTS_PER_BROKER, Cluster
 
+from otofleet.dsp.levels import float_to_pcm
+from otofleet.messages.device import Consent, Hello, Reported
+from otofleet.messages.frames import CHUNK_S, CHUNK_SAMPLES, audio_frame
 from otofleet.sample_audio import PLACES, sample_scene
 from otofleet_cli.load_run import readers
 from otofleet_cli.scratch_server import free_ports, scratch_server
+from otofleet_cli.services import SERVICES, child, environment
+from otofleet_loadtest.console_client import ConsoleClient
 from otofleet_loadtest.fleet import connected_fleet
 from otofleet_loadtest.plan import Plan
+from otofleet_loadtest.wearers import AUDIOGRAMS
 
-SECONDS = 15
+SECONDS = 30
+NOISE = float_to_pcm(sample_scene("street").noisy[:CHUNK_SAMPLES]).tobytes()
 
 
 def cpu_s(pid):
     user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+@asynccontextmanager
+async def admitted(session, pairing):
+    async with session.ws_connect(pairing.gateway_url, timeout=aiohttp.ClientWSTimeout(ws_close=1)) as socket:
+        reported = Reported(boot_id="boot", consent=Consent.STREAMING)
+        hello = Hello(device_id=pairing.device_id, token=pairing.token, reported=reported)
+        await socket.send_str(hello.model_dump_json())
+        await socket.receive()
+        yield socket
+
+
+async def flood(session, pairing):
+    """Send a thousand chunks at once, and come back a second after being cut off."""
+    while True:
+        with suppress(ConnectionError):
+            async with admitted(session, pairing) as socket:
+                for sequence in range(1000):
+                    await socket.send_bytes(audio_frame(sequence, NOISE))
+        await asyncio.sleep(1)
+
+
+async def stall(session, pairing):
+    """Stream, and never read."""
+    async with admitted(session, pairing) as socket:
+        socket._conn.transport.pause_reading()
+        for sequence in count():
+            await socket.send_bytes(audio_frame(sequence, NOISE))
+            await asyncio.sleep(CHUNK_S)
 
 
 class Bench:
@@ -47,30 +89,40 @@ class Bench:
             f"{title:<18}{devices:6} devices {cores:5.2f} cores {per_core:4.0f}/core"
             f" {per_core / self._yardstick:4.1f} R"
             f"  p50 {r.p50_ms} p99 {r.p99_ms} ms  shed {r.chunks_shed} lost {r.chunks_lost} match {r.audio_matches}"
-            f"  presets {r.presets_applied} p99 {r.preset_p99_ms} ms  {r.server_memory_mb} MB"
+            f"  presets {r.presets_applied} p50 {r.preset_p50_ms} p99 {r.preset_p99_ms} ms  {r.server_memory_mb} MB"
             f" {r.memory_per_device_kb} kB each  generator {r.generator_cpu_share}",
             flush=True,
         )
         return r
 
     async def embedded(self):
-        for devices in (10, 100, 200, 300, 450):
+        for devices in (10, 100, 200, 300, 400, 500):
             async with scratch_server(None) as server:
                 await self.measure("embedded", server, devices)
 
     async def overload(self):
         async with scratch_server(None) as server:
-            report = await self.measure("spike", server, 1200, seconds=30, shape="spike")
+            report = await self.measure("spike", server, 1200, shape="spike")
         print("  p99 by second:", *(f"{second.p99_ms or 0:.0f}" for second in report.timeline))
+
+    async def misbehaving(self):
+        async with scratch_server(None) as server, aiohttp.ClientSession() as session:
+            pairings = await ConsoleClient(session, server.target).enrol(AUDIOGRAMS[:6])
+            manners = [flood, *[stall] * 5]
+            bad = [asyncio.create_task(act(session, p)) for act, p in zip(manners, pairings, strict=True)]
+            await self.measure("flood and stalls", server, 200)
+            assert not any(task.done() for task in bad)
+            for task in bad:
+                task.cancel()
 
     async def statistics(self):
         async with scratch_server(None) as server:
-            report = await self.measure("statistics only", server, 10_000, seconds=30, statistics_only=True)
+            report = await self.measure("statistics only", server, 10_000, statistics_only=True)
         print(f"  {report.devices_online} online, {report.reconnections} reconnections")
 
     async def soak(self):
         async with scratch_server(None) as server:
-            report = await self.measure("soak", server, 50, seconds=1200, shape="soak")
+            report = await self.measure("soak", server, 200, seconds=1200, shape="soak")
         print("  MB by minute:", *(f"{at_s / 60:.0f}:{mb:.0f}" for at_s, mb in report.memory_mb[::10]))
 
     async def kafka(self):
@@ -81,13 +133,30 @@ class Bench:
                 measure = partial(self.measure, broker_pid=cluster.processes[0].pid)
                 async with scratch_server(cluster.address) as server:
                     await measure("kafka, warming up", server, 150, seconds=45)
-                    for devices in (10, 100, 200, 300, 400):
+                    for devices in (10, 100, 200, 250, 300):
                         await measure("kafka", server, devices)
+                await self._two_denoisers(measure, cluster.address)
                 async with scratch_server(cluster.address, max_chunks_per_record=1) as server:
-                    for devices in (25, 50, 75, 100):
+                    for devices in (25, 35, 50):
                         await measure("record per chunk", server, devices)
             finally:
                 cluster.kill(0)
+
+    async def _two_denoisers(self, measure, kafka):
+        flags = {"kafka": kafka, "topic_prefix": "two.", "metrics_port": free_ports(1)[0]}
+        async with (
+            scratch_server(kafka, topic_prefix=flags["topic_prefix"]) as server,
+            child(["serve", "denoiser"], os.environ | environment(flags), stderr=subprocess.DEVNULL),
+            aiohttp.ClientSession() as session,
+        ):
+            await asyncio.sleep(15)  # for it to start and be given its share
+            urls = (*server.target.metrics_urls, f"http://127.0.0.1:{flags['metrics_port']}/metrics")
+            await measure(
+                "two denoisers", replace(server, target=replace(server.target, metrics_urls=urls)), 200
+            )
+            for url in (urls[SERVICES.index("denoiser")], urls[-1]):
+                async with session.get(url) as answer:
+                    print(" ", *re.findall(r"^otofleet_denoiser_streams .*", await answer.text(), re.M))
 
 
 def main():
@@ -96,7 +165,10 @@ def main():
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it reports each attempt on a starting broker
     parser = argparse.ArgumentParser()
     parser.add_argument(
-        "parts", nargs="*", default=["embedded", "overload", "statistics", "kafka"], help="or soak"
+        "parts",
+        nargs="*",
+        default=["embedded", "overload", "misbehaving", "statistics", "kafka"],
+        help="or soak",
     )
     parser.add_argument("--wavs", type=Path, help="instead of the sample scenes")
     options = parser.parse_args()

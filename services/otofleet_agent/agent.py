@@ -99,9 +99,10 @@ class Agent:
             device=self.state.reported().model_copy(update=own),
             device_id=self._identity.pairing.device_id if self._identity else None,
             calibrated=any(self._ears),
+            denoiser_bypassed=self.state.saved.bypass_denoiser,
             connected=bool(link and link.admitted.is_set()),
             connection_problem=link.problem if link else None,
-            audio_is_leaving=bool(link and link.streaming),
+            audio_is_leaving=bool(link and link.streaming and self.shared.count),
             sound=Sound(
                 sample_rate_hz=vitals.sample_rate_hz,
                 block_samples=vitals.block_samples,
@@ -199,6 +200,7 @@ class Agent:
 
     def _fault(self) -> str | None:
         fitting = self.state.saved.worn_preset.fitting
+        remedy = "Give --full-scale-db-spl" if self._recording else "Run: otofleet agent calibrate"
         faults = [self.shared.vitals.problem.decode(errors="ignore")]
         faults += [
             f"the {side} microphone gives only silence. Check its cable and the mixer"
@@ -206,7 +208,7 @@ class Agent:
             if number in self._own_meter.dead_ears and (fitting is None or getattr(fitting, side))
         ]
         faults += [
-            f"the {side} ear is not calibrated, so it gets no gain. Run: otofleet agent calibrate"
+            f"the {side} ear is not calibrated, so it gets no gain. {remedy}"
             for side, ear in zip(SIDES, self._ears, strict=True)
             if ear is None and (not any(self._ears) or getattr(fitting, side, None))
         ]

@@ -50,6 +50,7 @@ class Status(Value):
     device: Reported
     device_id: int | None
     calibrated: bool
+    denoiser_bypassed: bool
     connected: bool = False
     connection_problem: str | None = None
     audio_is_leaving: bool = False
@@ -108,6 +109,7 @@ def give(folder: Folder, command: Command) -> Status:
                 device=state.reported(),
                 device_id=identity.pairing.device_id if identity else None,
                 calibrated=bool(calibration and (calibration.left or calibration.right)),
+                denoiser_bypassed=state.saved.bypass_denoiser,
             )
     except AlreadyRunning:
         return _ask(folder, command)

@@ -13,6 +13,8 @@ def describe(status: Status) -> Iterator[str]:
         yield f"Fault: {device.fault}"
     if sound is None:
         yield "Sound: the agent is not running"
+    elif not sound.sample_rate_hz:
+        yield "Sound: none yet"
     else:
         yield (
             f"Sound: {sound.seconds:.0f} s at {sound.sample_rate_hz} Hz, {sound.dropouts} dropouts, "
@@ -26,7 +28,9 @@ def describe(status: Status) -> Iterator[str]:
         + ", with no gain until calibrated" * (not status.calibrated)
     )
     yield (
-        f"Denoiser: {(device.model or 'as shipped')[:12]}" + " (the newest was undone)" * device.model_undone
+        f"Denoiser: {(device.model or 'as shipped')[:12]}"
+        + " (the newest was undone)" * device.model_undone
+        + ", switched off by the clinic" * status.denoiser_bypassed
     )
     if device.refusal:
         yield f"Refused: {device.refusal}"
@@ -36,14 +40,14 @@ def describe(status: Status) -> Iterator[str]:
     )
     if usage and usage.input_db_spl is not None:
         yield (
-            f"Levels: {usage.input_db_spl:.0f} dB SPL in, {usage.output_db_spl:.0f} out. "
+            f"Levels in the last 10 s: {usage.input_db_spl:.0f} dB SPL in, {usage.output_db_spl:.0f} out. "
             f"Dose since the start: {usage.dose_pa2h / _WEEKLY_DOSE_PA2H:.0%} of a week's advised limit"
         )
     if status.device_id is None:
         yield "Server: not paired"
     else:
         connection = "connected" if status.connected else status.connection_problem or "not connected"
-        yield f"Server: device {status.device_id}, {connection}"
+        yield f"Server: paired as device {status.device_id}, {connection}"
     yield (
         f"Sharing: {device.consent.name.lower()}. "
         + ("AUDIO IS LEAVING this device" if status.audio_is_leaving else "No audio is being streamed")

@@ -61,13 +61,19 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        build_app()()
+        sys.exit(build_app()(standalone_mode=False))
+    except typer.Abort:
+        sys.exit("otofleet: stopped")
+    except typer.TyperException as error:
+        if cause := " ".join(error.format_message().split()):  # empty where the help has been shown instead
+            print(f"otofleet: {cause}", file=sys.stderr)
+        sys.exit(2)
     except (OtofleetError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error
         print(f"otofleet: {message}", file=sys.stderr)
         sys.exit(2 if named or isinstance(error, InputError) else 1)
     except ModuleNotFoundError as error:
-        if error.name not in _TRAINING_PACKAGES:
-            raise
-        sys.exit(f'otofleet: this command needs {error.name}. In the checkout, run: pip install ".[train]"')
+        # A Pi's light installation lacks the server's packages too.
+        wanted = ".[train]" if error.name in _TRAINING_PACKAGES else "."
+        sys.exit(f'otofleet: this command needs {error.name}. In the checkout, run: pip install "{wanted}"')

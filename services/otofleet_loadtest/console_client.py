@@ -3,10 +3,11 @@
 import secrets
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import aiohttp
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from otofleet.audiology.audiogram import Audiogram
 from otofleet.errors import OtofleetError
@@ -22,6 +23,10 @@ from otofleet.service import in_groups
 from otofleet.values import Value
 
 _DEVICES = TypeAdapter(list[SimulatedDevice])
+
+
+class _Failure(Value):
+    detail: str
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class ConsoleClient:
     def __init__(self, session: aiohttp.ClientSession, target: Target) -> None:
         self._session = session
         self._target = target
-        self._run_url = f"{target.url.rstrip('/')}/api/simulations/load-{secrets.token_hex(4)}"
+        self.run_url = f"{target.url.rstrip('/')}/api/simulations/load-{secrets.token_hex(4)}"
 
     async def enrol(self, audiograms: Sequence[Audiogram]) -> list[Pairing]:
         pairings = []
@@ -71,11 +76,14 @@ class ConsoleClient:
         data = None if body is None else body.model_dump_json()
         try:
             async with self._session.request(
-                method, self._run_url + path, data=data, headers=headers
+                method, self.run_url + path, data=data, headers=headers
             ) as answer:
                 content = await answer.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise OtofleetError(f"{self._target.url}: no answer from the console ({error})") from error
         if not answer.ok:
-            raise OtofleetError(f"{self._target.url}: the console answered {answer.status} {content[:200]!r}")
+            cause = answer.reason
+            with suppress(ValidationError):
+                cause = _Failure.model_validate_json(content).detail
+            raise OtofleetError(f"{self._target.url}: the console answered {answer.status}: {cause!r}")
         return content

@@ -1,11 +1,14 @@
 """A simulated fleet on a server: enrolled, connected, run once, and removed again."""
 
 import asyncio
+import logging
 import multiprocessing
+import signal
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +30,8 @@ from otofleet_loadtest.wearers import AUDIOGRAMS
 Recordings = Sequence[Callable[[], Floats]]
 _SETTLING_S = 10
 
+_log = logging.getLogger(__name__)
+
 
 class _Generator:
     def __init__(self, assignment: Assignment) -> None:
@@ -36,7 +41,13 @@ class _Generator:
         self._process = spawning.Process(
             target=generate, args=(assignment, far_end, self.progress), daemon=True
         )
-        self._process.start()
+        # Ctrl-C is for this process, which stops the others. They inherit the mask, and so never see it.
+        resource_tracker.ensure_running()  # starting that would clear the mask
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            self._process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         far_end.close()
 
     async def receive(self) -> Any:
@@ -93,7 +104,9 @@ class Fleet:
         finally:
             watching.cancel()
             approving.cancel()
-        devices = await presets.wait_for_all(self.console, lambda device: device.confirmed, _SETTLING_S)
+        devices = None
+        with suppress(OtofleetError):  # a server that the load has killed is a result too
+            devices = await presets.wait_for_all(self.console, lambda device: device.confirmed, _SETTLING_S)
         self.returned_pcm = tally.returned_pcm
         return summarise(Observations(plan, started_s, tally, preset_latencies, devices, self.idle, readings))
 
@@ -127,6 +140,7 @@ async def connected_fleet(
 
         fleet = Fleet(plan, target, session)
         fleet.idle = await fleet.read_server()
+        await fleet.console.devices()  # a wrong address or token shows here, with nothing to remove
         stack.push_async_callback(_remove, fleet.console)
         pairings = await fleet.console.enrol([AUDIOGRAMS[n % len(AUDIOGRAMS)] for n in range(plan.devices)])
         fleet.device_ids = [pairing.device_id for pairing in pairings]
@@ -140,5 +154,9 @@ async def connected_fleet(
 
 
 async def _remove(console: ConsoleClient) -> None:
-    with suppress(OtofleetError):  # if the server is gone, that has been reported or shows in the results
+    try:
         await console.remove()
+    except OtofleetError:
+        _log.warning(
+            "The simulated devices are still on the server. To remove them: DELETE %s", console.run_url
+        )

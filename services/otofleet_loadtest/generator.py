@@ -7,7 +7,6 @@ and keeps its devices connected until the pipe closes.
 import asyncio
 import logging
 import resource
-import signal
 import time
 from collections.abc import MutableSequence
 from contextlib import suppress
@@ -47,7 +46,6 @@ class Assignment:
 
 
 def generate(assignment: Assignment, pipe: Connection, progress: MutableSequence[int]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.disable(logging.WARNING)  # a line per device and outage; the report counts them
     for number in {number % len(AUDIOGRAMS) for number in assignment.pairings}:
         refusal(prescribe(AUDIOGRAMS[number]))  # a real device has its own processor for this

@@ -1,11 +1,12 @@
 """One self-contained page for a load test."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 
 from matplotlib.figure import Figure
 
+from otofleet_loadtest.capacity import Search
 from otofleet_loadtest.report import Figures, Report
 
 _STYLE = """
@@ -61,14 +62,24 @@ def _definitions(values: dict[str, object]) -> str:
     return f"<dl>{''.join(rows)}</dl>"
 
 
-def render(report: Report, failures: Sequence[str]) -> str:
+def _search(search: Search) -> str:
+    runs = (f"{trial.devices} devices: {'; '.join(trial.failures) or 'passed'}" for trial in search.trials)
+    return f"<h2>Capacity: {search}</h2>{_items(runs)}"
+
+
+def _items(texts: Iterable[str]) -> str:
+    return f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in texts)}</ul>"
+
+
+def render(report: Report, failures: Sequence[str], search: Search | None = None) -> str:
     verdict = "failed" if failures else "passed"
     notes = [*failures, *filter(None, [generator_warning(report)])]
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>Otofleet load test</title><style>{_STYLE}</style>
 <h1>{report.devices} devices for {report.plan.seconds:g} s: <span class="{verdict}">{verdict}</span></h1>
-<ul>{"".join(f"<li>{escape(note)}</li>" for note in notes)}</ul>
+{_items(notes)}
+{_search(search) if search else ""}
 {_plots(report)}
 <h2>Figures</h2>{_definitions(report.model_dump(include=set(Figures.model_fields)))}
 <h2>Plan</h2>{_definitions(report.plan.model_dump())}

@@ -1,9 +1,9 @@
 """What a load test does, and when each device does it."""
 
 import math
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from otofleet.messages.frames import CHUNK_S
 from otofleet.values import Value
@@ -24,6 +24,12 @@ class Plan(Value):
     statistics_only: bool = False
     full_scale_db_spl: float = Field(default=94, ge=60, le=160)
     processes: int = Field(default=1, ge=1, le=256)
+
+    @model_validator(mode="after")
+    def _reconnects_in_time(self) -> Self:
+        if self.reconnect_at_s is not None and self.reconnect_at_s >= self.seconds:
+            raise ValueError("reconnect_at_s must come before the run ends")
+        return self
 
     @property
     def chunks(self) -> int:

@@ -45,7 +45,7 @@ class Figures(Value):
     p99_ms: float | None
     max_ms: float | None
     longest_silence_s: float
-    audio_matches: bool
+    audio_matches: bool | None
     samples_compared: int
     audio_seconds: float
     presets_applied: int
@@ -63,6 +63,7 @@ class Figures(Value):
 
 class Report(Figures):
     plan: Plan
+    console_answered: bool
     stage_ms: dict[str, float]
     timeline: tuple[Second, ...]
     memory_mb: tuple[tuple[float, float], ...]
@@ -73,13 +74,13 @@ class Observations(NamedTuple):
     started_s: float
     tally: Tally
     preset_latencies: Latencies
-    devices: list[SimulatedDevice]
+    devices: list[SimulatedDevice] | None
     idle: Reading | None
     readings: list[Reading | None]
 
 
 def summarise(seen: Observations) -> Report:
-    tally, events = seen.tally, seen.tally.events
+    tally, events, devices = seen.tally, seen.tally.events, seen.devices or []
     latencies = Latencies()
     for second in tally.latencies.values():
         latencies.update(second)
@@ -93,8 +94,9 @@ def summarise(seen: Observations) -> Report:
     grown_bytes = peak_bytes - seen.idle.memory_bytes if peak_bytes and seen.idle else None
     return Report(
         plan=seen.plan,
+        console_answered=seen.devices is not None,
         devices=seen.plan.devices,
-        devices_online=sum(device.online for device in seen.devices),
+        devices_online=sum(device.online for device in devices),
         reconnections=events["reconnections"],
         chunks_sent=tally.sent.total(),
         chunks_returned=latencies.total(),
@@ -109,11 +111,13 @@ def summarise(seen: Observations) -> Report:
         p99_ms=latencies.percentile_ms(99),
         max_ms=latencies.percentile_ms(100),
         longest_silence_s=round(tally.longest_silence_s, 2),
-        audio_matches=events["compared"] > 0 and not events["mismatched"],
+        audio_matches=None
+        if seen.plan.statistics_only
+        else events["compared"] > 0 and not events["mismatched"],
         samples_compared=events["compared"] * CHUNK_SAMPLES,
         audio_seconds=audio_seconds,
-        presets_applied=sum(map(wears_approved_fitting, seen.devices)),
-        noise_programs_applied=sum(device.tuned and device.confirmed for device in seen.devices),
+        presets_applied=sum(map(wears_approved_fitting, devices)),
+        noise_programs_applied=sum(device.tuned and device.confirmed for device in devices),
         preset_p50_ms=seen.preset_latencies.percentile_ms(50),
         preset_p99_ms=seen.preset_latencies.percentile_ms(99),
         server_cpu_seconds=cpu_s,

@@ -47,7 +47,7 @@ def parse_threshold(text: str) -> Threshold:
 
 def failures(report: Report, thresholds: Sequence[Threshold]) -> list[str]:
     """Why the run failed. Returning nothing, or the wrong sound, fails whatever the thresholds say."""
-    found = []
+    found = [] if report.console_answered else ["the console no longer answered at the end"]
     if report.plan.statistics_only:
         if report.devices_online < report.devices:
             found.append(f"only {report.devices_online} of {report.devices} devices stayed online")

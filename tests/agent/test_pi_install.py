@@ -57,6 +57,11 @@ def test_the_agent_runs_with_nothing_else_installed(tmp_path):
     everything = "import otofleet.denoising.safety, otofleet_agent.check, otofleet_agent.calibrate"
     assert python("-c", everything).stderr == ""
 
+    (tmp_path / "ears.csv").write_text("id,ear,air_500,air_1000,air_2000,air_4000\na,left,30,40,50,60\n")
+    soundfile.write(tmp_path / "short.wav", sine(1000, 60, 0.2), 48_000)
+    assert python("-m", "otofleet_cli", "listen", "ears.csv", "short.wav", "aided.wav").returncode == 0
+    assert python("-m", "otofleet_cli", "up").stderr.startswith("otofleet: this command needs")
+
     soundfile.write(tmp_path / "in.wav", sine(1000, 118, 2), 48_000)
     result = python("-m", "otofleet_cli", "agent", "run", "--wav", "in.wav", "--out", "out.wav", "--json")
     assert (result.returncode, "Traceback" in result.stderr) == (0, False), result.stderr

@@ -29,6 +29,7 @@ SAME = {
     "Excel's Unicode text": CSV.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "byte-order mark and sep line": ("sep=|\n" + CSV.replace(",", "|")).encode("utf-8-sig"),
     "title and repeats": f"Audiograms 2000, room 4\n\n{HEADER}\n{LEFT}\n,,,\n{HEADER}\n{RIGHT}",
+    "thousands set apart": CSV.replace("_1000", " 1\N{NO-BREAK SPACE}000"),
     "typed": CSV.replace("-5", "\N{MINUS SIGN}5 dB")
     .replace("105NR", " >105")
     .replace(",left", ", L ")
@@ -48,6 +49,11 @@ SAME = {
         )
         for point in points.split()
     ),
+    "a row per frequency": "Name,date,age,sex,Frequency (Hz),Left AC,Left BC,Right AC\n"
+    + "\n".join(
+        f"{DETAILS},{row}" for row in ("500,-5,0,30", "1k,22.5,15M,35", "2000,,,40", "4000,105NR,,NR")
+    ),
+    "a record number beside a name": f"Name,{HEADER.replace('id', 'Hospital No')}\nZ,{LEFT}\nZ,{RIGHT}",
     "no response in its own column": f"{HEADER},no_response\n{LEFT.replace('NR', '')},air_4000\n{RIGHT},",
     "JSON records": json.dumps(list(csv.DictReader(CSV.splitlines()))),
     "JSON as the API has it": PERSON.model_dump_json(),
@@ -73,6 +79,19 @@ def test_nested_json_names_its_columns_by_their_path():
         '{"audiograms": [{"id": 7, "left": {"air": {"500": 30, "1000": "NR", "2000": null}}}]}'
     )
     assert (audiogram.id, audiogram.left) == ("7", ear("30 NR"))
+
+
+@pytest.mark.parametrize(
+    "above", ["DOB: 14/03/2015\nDate:,04/11/2024", "Date of birth,2015-03-14\nAge:,Date tested:,4 Nov 2024"]
+)
+def test_details_above_the_header_are_one_persons(above):
+    [audiogram] = read(f"Hearing clinic\n{above}\near,500,1000\nL,20,25\nR,30,35")
+    assert (audiogram.id, audiogram.tested_on, audiogram.age_years) == ("clinic", date(2024, 11, 4), 9.6)
+    assert read(f"{above}\nid,ear,500,1000\na,L,20,25")[0].tested_on is None
+
+
+def test_people_without_ids_cannot_be_taken_for_those_of_another_file():
+    assert [audiogram.id for audiogram in read("L500,R500\n20,25\n30,35")] == ["clinic #1", "clinic #2"]
 
 
 def test_one_clear_date_settles_the_order_of_the_others():
@@ -103,6 +122,8 @@ def test_99_is_a_level_where_it_cannot_be_a_code():
         (CSV.replace("air_500", "air_500_spl"), "row 1: column 'air_500_spl' is not understood"),
         (CSV.replace("air_1000", "air_1"), "row 1: column 'air_1' names 1 Hz"),
         ("id,ear,500,1000\na,L,40,40\nb,L,,", "row 3: there is no threshold for this person"),
+        ("Surname,ear,500\nA,L,40\nB,R,40", "row 3: column 'Surname' has 'A' and 'B'"),
+        ("Name,Chart ref,ear,500\nA,7,L,40\nA,8,R,40", "row 3: column 'Chart ref' has '7' and '8'"),
         ("id,500,1000\na,40,40", "row 2: column '500': nothing says which ear"),
         ("id,ear,bone_500\na,L,40", "row 2: the left ear has no air-conduction threshold"),
         ('id,ear,500,note\na,L,40,"open\nb,L,50,\n', "row 3: unexpected end of data"),

@@ -181,6 +181,20 @@ def test_a_second_editor_is_told_and_keeps_their_typing(site, visit, tmp_path):
     assert patient.worn is None
 
 
+def test_after_an_undo_the_page_and_the_report_name_the_fitting_in_use(site, visit):
+    page, patient = visit("clinician"), site.patient()
+    patient.revise(adjustment={"noise_reduction_db": {"quiet": 3}})
+    patient.approve()
+    patient.aid.state.undo()
+    patient.aid.report()
+    site.settle()
+    for path in (patient.path, f"{patient.path}/report"):
+        page.goto(f"{site.url}/#{path}")
+        page.reload()
+        shows(page, "These gains are not being worn. The device runs fitting 1.")
+        shows(page, "Still in use")
+
+
 def test_a_wearer_uses_their_phone(site, visit):
     clinic, patient = visit("clinician"), site.patient(consent=Consent.CLIPS)
     state = patient.aid.state

@@ -149,6 +149,20 @@ def test_only_the_newest_audiogram_leads_to_a_fitting_and_mistakes_can_be_remove
         assert response.status_code == 422 and why in response.json()["detail"]
 
 
+def test_tests_of_one_day_are_compared_and_removing_the_newest_brings_back_a_proposal(site):
+    patient = site.patient(fitted=False)
+    first_id = patient.record()["audiogram_id"]
+    record = patient.test(typed(70, 70, 75, 80, 90, 95))
+    assert "sudden_change" in record["audiograms"][0]["findings"][0]["flags"]
+    patient.clinician.ok("DELETE", f"/audiograms/{record['audiogram_id']}")
+    proposal = patient.assessed()["fittings"][0]
+    assert (proposal["status"], proposal["audiogram_id"], patient.causes()) == (
+        "proposed",
+        first_id,
+        ["review"],
+    )
+
+
 def test_files_of_many_people_never_land_in_one_record(site):
     clinician = site.staff("clinician")
     known = clinician.ok("POST", "/wearers", {"name": "Zoë Müller", "reference": "a1"})["id"]
@@ -163,7 +177,10 @@ def test_files_of_many_people_never_land_in_one_record(site):
     assert "whose" in post("/wearers/import", f"{header}left,30,35,40,50\n").json()["detail"]
     assert post("/wearers/import", b"\0\1\2").json()["detail"].startswith("booth.csv")
     assert post("/wearers/import", many).json()["new_wearers"] == 1
-    assert post("/wearers/import", many).json() == {"audiogram_ids": [], "new_wearers": 0}
+    assert post("/wearers/import", many).json() == {"audiogram_ids": [], "new_wearers": 0, "undated": 2}
+    assert "whose" in post("/wearers/import", "L500,R500\n20,25\n30,35").json()["detail"]
+    misfiled = post(f"/wearers/{known}/audiograms/import", f"id,{header}b2,left,70,70,70,70\n")
+    assert "another wearer" in misfiled.json()["detail"]
     assert post(f"/wearers/{known}/audiograms/import", f"{header}right,20,25,30,40\n").is_success
     assert len(clinician.read(f"/wearers/{known}")["audiograms"]) == 2
     assert [wearer["id"] for wearer in clinician.read("/wearers", q="muller ZOE")["items"]] == [known]

@@ -89,6 +89,34 @@ async def test_the_command_against_a_url_reports_and_sets_the_exit_code(tmp_path
     assert "<svg" in page and "src=" not in page and 'href="http' not in page
 
 
+async def test_a_server_that_dies_still_leaves_a_report_and_a_way_to_tidy_up(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("otofleet_loadtest.presets._PATIENCE_S", 2)
+    started, streaming = asyncio.Future(), asyncio.Event()
+
+    async def serve():
+        async with server(new_settings(tmp_path), SERVICES) as stack:
+            started.set_result(stack.target)
+            await streaming.wait()
+
+    serving = asyncio.create_task(serve())
+    async with connected_fleet(Plan(devices=2, seconds=6), RECORDINGS, await started) as fleet:
+        report = await fleet.run(lambda _, counts: counts["returned"] and streaming.set())
+    await serving
+    assert report.chunks_returned and report.chunks_unsent
+    assert failures(report, []) == ["the console no longer answered at the end"]
+    assert f"DELETE {fleet.console.run_url}" in caplog.text
+
+
+def test_a_search_that_reaches_its_cap_says_that_it_found_no_limit(tmp_path):
+    soundfile.write(tmp_path / "a.wav", sample_scene("fan").noisy, 16_000)
+    search = ["--find-capacity", "--devices=2", "--max-devices=3", "--threshold=chunks_lost==0"]
+    result = otofleet("loadtest", "a.wav", "--seconds=1", *search, "--json", "--report=r.html", cwd=tmp_path)
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["capacity"], report["limit_found"]) == (0, 3, False)
+    assert [trial["devices"] for trial in report["trials"]] == [2, 3]
+    assert "at least 3 devices" in (tmp_path / "r.html").read_text()
+
+
 def test_the_audio_check_catches_wrong_and_foreign_sound(tmp_path, network):
     tapes = make_tapes(RECORDINGS, Plan(devices=2, seconds=3), network, tmp_path)
     right, other = (tapes.expected()[tape, 640 * 25 : 640 * 26] for tape in (0, 1))

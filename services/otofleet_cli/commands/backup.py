@@ -39,4 +39,4 @@ def restore(
     rows = backup.restore(
         load_settings(data_dir=data_dir), file, replace=replace, without_revocations=without_revocations
     )
-    _show("Read", rows, as_json)
+    _show("Restored, less whatever was erased or revoked since, from a backup with", rows, as_json)

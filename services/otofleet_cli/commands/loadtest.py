@@ -59,6 +59,8 @@ def loadtest(
     plan = checked(
         Plan, **flags | {"seconds": (1200 if shape == "soak" else 30) if seconds is None else seconds}
     )
+    if find_capacity and devices > max_devices:
+        raise InputError(f"the search would start at --devices {devices}, above --max-devices {max_devices}")
     target = None
     if url is not None:
         if kafka is not None:
@@ -77,6 +79,6 @@ def loadtest(
         target=target,
         kafka=kafka,
         model=model.read_bytes() if model else None,
-        search_up_to=max(max_devices, devices) if find_capacity else None,
+        search_up_to=max_devices if find_capacity else None,
     )
     load_run.run(job, report, as_json=as_json)

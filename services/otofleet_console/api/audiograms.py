@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from datetime import date
-from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Query
 from pydantic import Field, TypeAdapter, ValidationError
 
-from otofleet.audiogram_files import MAX_FILE_BYTES, read_audiograms
+from otofleet.audiogram_files import MAX_FILE_BYTES, is_named_after_file, read_audiograms
 from otofleet.audiogram_files.cells import parse_number, parse_threshold
 from otofleet.audiology.audiogram import SIDES, Audiogram, Side
 from otofleet.audiology.findings import LossType
@@ -59,6 +58,7 @@ class ProposalRequest(Value):
 class Imported(View):
     audiogram_ids: list[int] = Field(description="Those that were new.")
     new_wearers: int = 0
+    undated: int = Field(description="Tests with no date, which count as today's.")
 
 
 def _parsed(typed: TypedAudiogram) -> Audiogram:
@@ -94,11 +94,15 @@ def _read(content: bytes, name: str) -> list[Audiogram]:
     return found
 
 
+def _undated(tests: list[Audiogram]) -> int:
+    return sum(test.tested_on is None for test in tests)
+
+
 def _add(caller: Clinician, wearer_id: int, tests: list[Audiogram]) -> Imported:
     with caller.writing() as tx:
         ids = assessments.add(tx, [(tx.get(wearers, wearer_id).id, test) for test in tests])
         tx.audit("audiogram.add", wearer_id, f"{len(ids)} new")
-    return Imported(audiogram_ids=ids)
+    return Imported(audiogram_ids=ids, undated=_undated(tests))
 
 
 @router.post("/wearers/{wearer_id}/audiograms")
@@ -117,6 +121,10 @@ def import_audiograms(
         raise InputError(
             f"{name}: it holds the audiograms of {people} people; import it from the list of wearers"
         )
+    with caller.reading() as tx:
+        others = wearers.c.reference == tests[0].id, wearers.c.id != wearer_id
+        if other := tx.value(sa.select(wearers.c.id).where(*others)):
+            raise InputError(f"{name}: its id is the record number of another wearer, no. {other}")
     return _add(caller, wearer_id, tests)
 
 
@@ -124,9 +132,10 @@ def import_audiograms(
 def import_wearers(caller: Clinician, content: Upload, name: FileName = "upload") -> Imported:
     """Many people's audiograms. Each id is a record number, and a wearer is added for one that is new."""
     tests = _read(content, name)
-    if any(test.id == PurePath(name).stem for test in tests):
+    if any(is_named_after_file(test, name) for test in tests):
         raise InputError(
-            f"{name}: it does not say whose audiograms these are; import it on the wearer's page"
+            f"{name}: it does not say whose audiograms these are; add an id column, or import one person's "
+            "on their page"
         )
     try:
         references = TypeAdapter(list[Name]).validate_python([test.id for test in tests])
@@ -141,7 +150,7 @@ def import_wearers(caller: Clinician, content: Upload, name: FileName = "upload"
         ids = assessments.add(tx, [(known[key], test) for key, test in zip(references, tests, strict=True)])
         for wearer_id in known.values():
             tx.audit("audiogram.import", wearer_id)
-    return Imported(audiogram_ids=ids, new_wearers=len(new))
+    return Imported(audiogram_ids=ids, new_wearers=len(new), undated=_undated(tests))
 
 
 @router.post("/wearers/{wearer_id}/proposals", status_code=202)

@@ -119,7 +119,7 @@ def give_feedback(body: Feedback, caller: Wearer) -> None:
         if device := device_of(tx, wearer_id):
             moment = {
                 "fitting_id": device.running_fitting_id,
-                "program": device.program,
+                "program": "automatic" if device.automatic and not device.consent else device.program,
                 "volume_db": device.volume_db,
             }
             if device.consent >= Consent.STATISTICS:

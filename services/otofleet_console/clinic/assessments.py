@@ -20,6 +20,7 @@ from otofleet.errors import InputError
 from otofleet.messages.clinical import Assessment, Proposal
 from otofleet_console.clinic import fittings, triage
 from otofleet_console.clinic.wearers import revise
+from otofleet_console.errors import ConflictError
 from otofleet_console.store.database import Row, Transaction
 from otofleet_console.store.schema import audiograms, wearers
 
@@ -28,7 +29,8 @@ REPEATED_AT_ONCE = 1000
 _earlier = audiograms.alias("earlier")
 _PREVIOUS = (
     sa.select(_earlier.c.audiogram)
-    .where(_earlier.c.wearer_id == audiograms.c.wearer_id, _earlier.c.day < audiograms.c.day)
+    .where(_earlier.c.wearer_id == audiograms.c.wearer_id)
+    .where(sa.tuple_(_earlier.c.day, _earlier.c.id) < sa.tuple_(audiograms.c.day, audiograms.c.id))
     .order_by(_earlier.c.day.desc(), _earlier.c.id.desc())
     .limit(1)
     .scalar_subquery()
@@ -91,10 +93,14 @@ def propose_anew(tx: Transaction, audiogram_id: int, formula: str | None, *, gap
 
 def remove(tx: Transaction, audiogram: Row) -> None:
     """Take back a test that was entered by mistake, with the proposals made from it."""
-    fittings.check_none_approved(tx, audiogram.id)
+    if fittings.approved_from(tx, audiogram.id):
+        raise ConflictError("an approved fitting rests on this audiogram, so it stays in the record")
+    was_newest = tx.get(wearers, audiogram.wearer_id).audiogram_id == audiogram.id
     tx.run(audiograms.delete().where(audiograms.c.id == audiogram.id))
     tx.update(wearers, audiogram.wearer_id, audiogram_id=_NEWEST, revision=wearers.c.revision + 1)
     if newest := tx.get(wearers, audiogram.wearer_id).audiogram_id:
+        if was_newest and not fittings.approved_from(tx, newest):
+            tx.update(audiograms, newest, findings=None)  # so that its answer brings a proposal
         reassess(tx, newest)
     triage.clear(tx, "referral", [audiogram.wearer_id])
     if not fittings.proposal_of(tx, audiogram.wearer_id):

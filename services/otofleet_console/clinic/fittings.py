@@ -12,7 +12,6 @@ import sqlalchemy as sa
 from otofleet.audiology.fitting import Fitting
 from otofleet_console.clinic import triage
 from otofleet_console.clinic.wearers import revise
-from otofleet_console.errors import ConflictError
 from otofleet_console.fleet import desired
 from otofleet_console.store.database import Row, Transaction
 from otofleet_console.store.schema import devices, fittings, wearers
@@ -71,6 +70,5 @@ def approve(tx: Transaction, which: sa.ColumnElement[bool]) -> int:
     return len(rows)
 
 
-def check_none_approved(tx: Transaction, audiogram_id: int) -> None:
-    if tx.count(fittings, fittings.c.audiogram_id == audiogram_id, fittings.c.status == "approved"):
-        raise ConflictError("an approved fitting rests on this audiogram, so it stays in the record")
+def approved_from(tx: Transaction, audiogram_id: int) -> bool:
+    return tx.count(fittings, fittings.c.audiogram_id == audiogram_id, fittings.c.status == "approved") > 0

@@ -8,18 +8,19 @@ from typing import BinaryIO
 
 from otofleet.audiogram_files.apple_health import read_apple_health
 from otofleet.audiogram_files.cells import quoted
-from otofleet.audiogram_files.draft import Draft, located
+from otofleet.audiogram_files.draft import FILE_NAME, Draft, located
 from otofleet.audiogram_files.equinox import read_equinox
 from otofleet.audiogram_files.json_files import read_json
+from otofleet.audiogram_files.layout import NoHeaderError
 from otofleet.audiogram_files.nhanes import XPT_SIGNATURE, read_nhanes
 from otofleet.audiogram_files.noah import read_noah, read_noah_export
 from otofleet.audiogram_files.sheets import ZIP_SIGNATURE, csv_rows, decoded, workbook_sheets
-from otofleet.audiogram_files.table import NoHeaderError, read_table
+from otofleet.audiogram_files.table import read_table
 from otofleet.audiogram_files.xml_tree import parse_xml
 from otofleet.audiology.audiogram import Audiogram
 from otofleet.errors import InputError
 
-__all__ = ["MAX_FILE_BYTES", "read_audiogram_file", "read_audiograms"]
+__all__ = ["MAX_FILE_BYTES", "is_named_after_file", "read_audiogram_file", "read_audiograms"]
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_APPLE_HEALTH_BYTES = 4 * 1024**3
@@ -35,7 +36,8 @@ _XML_READERS = {
 def read_audiograms(content: bytes, name: str, *, demographics: bytes | None = None) -> list[Audiogram]:
     """Every audiogram in a file, or an InputError that names the file, the place and the cause.
 
-    One without an id takes the file's name. `demographics` gives an NHANES file its ages and sexes.
+    One without an id takes the file's name, and a number if the file has several people.
+    `demographics` gives an NHANES file its ages and sexes.
     """
     with located(name):
         if len(content) > MAX_FILE_BYTES:
@@ -72,6 +74,12 @@ def read_audiogram_file(path: Path) -> list[Audiogram]:
     return read_audiograms(content, str(path), demographics=demographics)
 
 
+def is_named_after_file(audiogram: Audiogram, name: str) -> bool:
+    """Whether the file of that name left open whose audiogram this is."""
+    stem = PurePath(name).stem
+    return audiogram.id == stem or audiogram.id.startswith(f"{stem} #")
+
+
 def _read_xml(stream: BinaryIO) -> list[Draft]:
     root = parse_xml(stream)
     if root.tag not in _XML_READERS:
@@ -85,6 +93,10 @@ def _read_workbook(content: bytes) -> list[Audiogram]:
     for title, rows in workbook_sheets(content).items():
         with located(f"sheet {quoted(title)}"), suppress(NoHeaderError):
             audiograms += read_table(rows, sheet=title)
+    if not audiograms:
+        raise InputError(
+            "no sheet has thresholds under a header: expected columns like id, ear, air_500, bone_500"
+        )
     return audiograms
 
 
@@ -98,7 +110,9 @@ def _finished(found: Sequence[Audiogram | Draft], name: str) -> list[Audiogram]:
                 item = item.finished()
         elif not (item.left or item.right):
             raise InputError(f"audiogram {number} has no tested ear")
-        audiograms.append(item if item.id else item.model_copy(update={"id": PurePath(name).stem}))
+        if not item.id or item.id.startswith(FILE_NAME):
+            item = item.model_copy(update={"id": PurePath(name).stem + item.id.removeprefix(FILE_NAME)})
+        audiograms.append(item)
     if not audiograms:
         raise InputError("it holds no pure-tone thresholds")
     return audiograms

@@ -22,6 +22,9 @@ from otofleet.values import first_problem
 
 Curve: TypeAlias = Literal["air", "bone", "uncomfortable_db_hl"]
 
+FILE_NAME = "\0"
+"""Stands for the file's name in an id. A bare row number could pass for someone's record number."""
+
 _DAYS_PER_YEAR = 365.25
 
 
@@ -69,7 +72,10 @@ class Draft:
             return
         if known.masked == threshold.masked:
             both = f"{format_threshold(known)} and {format_threshold(threshold)}"
-            raise InputError(f"the {side} ear has two {curve.split('_')[0]} levels at {hz} Hz: {both}")
+            raise InputError(
+                f"the {side} ear has two {curve.split('_')[0]} levels at {hz} Hz: {both}. "
+                "In a table, columns named id, date and conduction tell rows apart"
+            )
         if threshold.masked:
             points[hz] = threshold
 

@@ -11,6 +11,7 @@ from otofleet.errors import InputError
 # Where a file has several spellings of one field, the earliest here is used.
 _FIELDS = {
     "id": "id patientid subjectid participantid personid clientid wearerid seqn mrn patientnumber patientno "
+    "recordnumber recordno medicalrecordnumber hospitalnumber hospitalno nhsnumber nhsno clientnumber clientno "
     "patient subject participant person client wearer case audiogram name patientname",
     "ear": "ear side earside testear laterality",
     "age_years": "age ageyears ageyrs agey ageinyears",
@@ -18,7 +19,8 @@ _FIELDS = {
     "sex": "sex gender",
     "experienced": "experienced experience experienceduser everhearingaid",
     "tonal_language": "tonallanguage tonal",
-    "tested_on": "testedon testdate dateoftest date tested visitdate examdate",
+    "tested_on": "testedon testdate dateoftest datetested date tested visitdate dateofvisit examdate dateofexam "
+    "audiogramdate assessmentdate appointmentdate",
     "no_response": "noresponse nr",
     "frequency": "frequency frequencyhz freq freqhz hz",
     "level": "threshold thresholddbhl thresholddb level leveldbhl leveldb dbhl hl db",
@@ -45,6 +47,10 @@ _MASKED_WORDS = {"masked", "m"}
 _OTHER_MEASURES = {
     "repeat", "retest", "aided", "mcl", "gain", "rear", "abg", "gap", "masking", "masker", "noise", "reflex",
     "art", "oae", "dpoae", "tymp", "target", "pta", "average", "avg", "mean",
+}  # fmt: skip
+_IDENTITY_WORDS = {
+    "id", "no", "nr", "num", "number", "ref", "reference", "code", "record", "name", "surname", "lastname",
+    "firstname", "forename", "initials", "patient",
 }  # fmt: skip
 _AUDIOMETRIC_HZ = {125, 250, 500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 8000}
 _FREQUENCY = re.compile(r"(\d+)k(\d)(?!\d)|(\d+(?:[.,]\d+)?|(?<!\w)\.\d+(?= ?k))[ _]?(k(?:hz|(?![a-z]{2})))?")
@@ -78,6 +84,11 @@ def curves_in(name: str) -> set[Curve]:
     return {_CURVE_WORDS[word] for word in words_of(name) if word in _CURVE_WORDS}
 
 
+def may_identify(name: str) -> bool:
+    """Whether a column that is no known field might still say whose row it is."""
+    return not _IDENTITY_WORDS.isdisjoint(words_of(name))
+
+
 def names_a_group(name: str) -> bool:
     """Whether a cell above the header names an ear or a curve, as in a table with two header rows."""
     words = set(words_of(name)) - _FILLERS - _MASKED_WORDS
@@ -86,7 +97,7 @@ def names_a_group(name: str) -> bool:
 
 def frequency_in(name: str) -> tuple[int, str] | None:
     """The one frequency in a column's name, and the rest of the name."""
-    name = re.sub(r"(?<!\d)(\d\d?)[,.' ](\d00)(?![\d]| ?k)", r"\1\2", name[:100], flags=re.I)
+    name = re.sub(r"(?<!\d)(\d\d?)[,.'\s](\d00)(?![\d]| ?k)", r"\1\2", name[:100], flags=re.I)
     found = list(_FREQUENCY.finditer(name.lower()))
     if len(found) != 1:
         return None

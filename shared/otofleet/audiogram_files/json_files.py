@@ -7,7 +7,8 @@ from typing import Any
 from otofleet.audiogram_files.cells import quoted
 from otofleet.audiogram_files.draft import Draft, located
 from otofleet.audiogram_files.fhir import read_fhir
-from otofleet.audiogram_files.table import MAX_CELLS, MAX_COLUMNS, read_table
+from otofleet.audiogram_files.layout import MAX_COLUMNS
+from otofleet.audiogram_files.table import MAX_CELLS, read_table
 from otofleet.audiology.audiogram import Audiogram
 from otofleet.errors import InputError
 

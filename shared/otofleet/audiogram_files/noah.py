@@ -4,7 +4,7 @@ import re
 from xml.etree.ElementTree import Element
 
 from otofleet.audiogram_files.cells import parse_date, parse_sex, parse_side, quoted
-from otofleet.audiogram_files.draft import Curve, Draft, located, measured, parse_frequency
+from otofleet.audiogram_files.draft import FILE_NAME, Curve, Draft, located, measured, parse_frequency
 from otofleet.audiogram_files.xml_tree import text_of
 from otofleet.audiology.audiogram import Threshold
 from otofleet.errors import InputError
@@ -24,7 +24,7 @@ def read_noah_export(root: Element) -> list[Draft]:
             for action in patient.iterfind("Actions/Action"):
                 if (audiogram := action.find("PublicData/HIMSAAudiometricStandard")) is not None:
                     draft = Draft(
-                        id=text_of(patient, "NOAHPatientNumber") or str(number),
+                        id=text_of(patient, "NOAHPatientNumber") or f"{FILE_NAME} #{number}",
                         sex=parse_sex(text_of(patient, "Gender")),
                         born_on=parse_date(text_of(patient, "DateofBirth")),
                         tested_on=parse_date(text_of(action, "ActionDate")),

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 from bs4.dammit import UnicodeDammit
 
-from otofleet.audiogram_files.table import HEADER_WITHIN_ROWS, MAX_CELLS, MAX_COLUMNS, Row
+from otofleet.audiogram_files.layout import HEADER_WITHIN_ROWS, MAX_COLUMNS, Row
+from otofleet.audiogram_files.table import MAX_CELLS
 from otofleet.errors import InputError
 
 MAX_UNPACKED_BYTES = 128 * 1024 * 1024

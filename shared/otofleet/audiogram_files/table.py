@@ -1,31 +1,24 @@
-"""Tables of thresholds: a row for each ear, for each person or for each point."""
+"""Tables of thresholds: a row for each ear, person, frequency or point."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import islice
-from typing import Any, TypeAlias
+from itertools import chain, islice
+from typing import Any
 
 from otofleet.audiogram_files import cells
-from otofleet.audiogram_files.draft import Curve, Draft, located, parse_frequency
+from otofleet.audiogram_files.draft import FILE_NAME, Curve, Draft, located, parse_frequency
 from otofleet.audiogram_files.headers import (
-    FIELD_SPELLINGS,
     Point,
     curves_in,
     frequency_in,
-    names_a_group,
-    point_named,
     squeezed,
     words_of,
 )
+from otofleet.audiogram_files.layout import HEADER_WITHIN_ROWS, Layout, Row, find_header
 from otofleet.audiology.audiogram import Audiogram, Side, Threshold
 from otofleet.errors import InputError
 
-Row: TypeAlias = tuple[int, Sequence[str]]
-"""A row's number in its file, and its cells."""
-
-HEADER_WITHIN_ROWS = 30
-MAX_COLUMNS = 1000
 MAX_CELLS = 20_000_000
 MAX_AUDIOGRAMS = 200_000
 
@@ -38,48 +31,14 @@ _DETAILS: dict[str, Callable[[str], Any]] = {
 }
 
 
-class NoHeaderError(InputError):
-    """The table is not one of thresholds."""
-
-
-class Layout:
-    """Where a header puts each field and each threshold."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        if len(names) > MAX_COLUMNS:
-            raise InputError(f"there are more than {MAX_COLUMNS} columns")
-        self.names = names
-        self.points = {at: point for at, name in enumerate(names) if (point := point_named(name))}
-        spelt = [squeezed(name) for name in names]
-        self.fields: dict[str, int] = {}
-        for field, spellings in FIELD_SPELLINGS.items():
-            if spelling := next((spelling for spelling in spellings if spelling in spelt), None):
-                if spelt.count(spelling) > 1:
-                    raise InputError(f"two columns are named {cells.quoted(spelling)}")
-                self.fields[field] = spelt.index(spelling)
-        self.row_per_point = not self.points and {"frequency", "level"} <= self.fields.keys()
-        points = list(self.points.values())
-        for at, point in self.points.items():
-            if points.count(point) > 1:
-                raise InputError(
-                    f"column {cells.quoted(names[at])} repeats another: name ear and air or bone"
-                )
-
-    def is_header(self) -> bool:
-        named = any(point.side or point.curve for point in self.points.values())
-        return self.row_per_point or (
-            bool(self.points) and (named or bool(self.fields) or len(self.points) > 2)
-        )
-
-
 def read_table(rows: Iterable[Row], unit: str = "row", sheet: str = "") -> list[Audiogram]:
     """A `sheet` whose name says bone conduction or discomfort holds that, whatever its columns leave open."""
     rows = iter(rows)
-    layout = _find_header(islice(rows, HEADER_WITHIN_ROWS), unit, sheet)
+    layout = find_header(islice(rows, HEADER_WITHIN_ROWS), unit, sheet)
     dates_at = [layout.fields[field] for field in ("tested_on", "born_on") if field in layout.fields]
     rows = list(rows) if dates_at else rows
     dates = (row[at] for at in dates_at for _, row in rows if at < len(row))
-    reader = _Reader(layout, cells.day_comes_first(dates))
+    reader = _Reader(layout, cells.day_comes_first(chain(dates, layout.labelled.values())), sheet)
     for number, row in rows:
         if "".join(row).strip() and row != layout.names:
             try:
@@ -95,49 +54,12 @@ def read_table(rows: Iterable[Row], unit: str = "row", sheet: str = "") -> list[
     return audiograms
 
 
-def _find_header(rows: Iterable[Row], unit: str, sheet: str) -> Layout:
-    above: list[Sequence[str]] = []
-    for number, row in rows:
-        if not _is_title(row):
-            with located(f"{unit} {number}"):
-                layout = Layout(_under_groups(row, above, sheet))
-            if layout.is_header():
-                return layout
-        above.append(row)
-    raise NoHeaderError("no header names any thresholds: expected columns like id, ear, air_500, bone_500")
-
-
-def _is_title(row: Sequence[str]) -> bool:
-    """A title, even if a comma splits it, may hold a number that looks like a frequency."""
-    filled = [cell for cell in row if cell.strip()]
-    if len(filled) > 3 or any(
-        squeezed(cell) in names for cell in filled for names in FIELD_SPELLINGS.values()
-    ):
-        return False
-    return not any(names_a_group(found[1]) for cell in filled if (found := frequency_in(cell)))
-
-
-def _under_groups(names: Sequence[str], above: Sequence[Sequence[str]], sheet: str) -> list[str]:
-    """Join each name to the merged cells over it, such as `Right ear` over `Air` over `500`."""
-    names = list(names)
-    for row in reversed(above):
-        if not any(names_a_group(cell) for cell in row):
-            break
-        group = ""
-        for at, name in enumerate(names):
-            cell = row[at].strip() if at < len(row) else ""
-            group = cell if names_a_group(cell) else "" if cell else group
-            names[at] = f"{group} {name}" if re.search(r"\d", name) else name or cell
-    if len(curves := curves_in(sheet)) == 1 and "air" not in curves:
-        word = "bone" if "bone" in curves else "ucl"
-        names = [f"{word} {name}" if frequency_in(name) and not curves_in(name) else name for name in names]
-    return names
-
-
 class _Reader:
-    def __init__(self, layout: Layout, day_first: bool | None) -> None:
+    def __init__(self, layout: Layout, day_first: bool | None, sheet: str) -> None:
         self._layout, self._day_first = layout, day_first
+        self._place = f" in {sheet}" if sheet else ""
         self._width = max([*layout.points, *layout.fields.values()]) + 1
+        self._identities: dict[tuple[Draft, int], str] = {}
         self.drafts: dict[tuple[object, ...], tuple[Draft, int]] = {}
 
     def read(self, number: int, row: Sequence[str]) -> None:
@@ -146,8 +68,10 @@ class _Reader:
             if row[0].startswith("#"):
                 return
             raise InputError(f"it has {len(row)} cells where the header has {len(layout.names)}")
-        fields = {field: row[at].strip() for field, at in layout.fields.items()}
+        fields = layout.labelled | {field: row[at].strip() for field, at in layout.fields.items()}
         draft = self._draft(number, fields)
+        for at in layout.identifying:
+            self._check_same_person(draft, at, row[at].strip() if at < len(row) else "")
         for field, parse in _DETAILS.items():
             if field in fields:
                 draft.note(field, parse(fields[field]))
@@ -165,14 +89,22 @@ class _Reader:
         if _MISSING_CODE in row:
             self._refuse_missing_code(row)
         unheard = self._listed(fields["no_response"]) if fields.get("no_response") else ()
+        hz = _frequency(fields["frequency"]) if layout.row_per_frequency else None
         for at, point in layout.points.items():
             try:
                 threshold = cells.parse_threshold(row[at])
                 if at in unheard:
                     threshold = _unheard(threshold)
-                _add(draft, point, threshold, side, curve, masked)
+                _add(draft, point._replace(hz=hz) if hz else point, threshold, side, curve, masked)
             except InputError as error:
                 raise InputError(f"column {cells.quoted(layout.names[at])}: {error}") from None
+
+    def _check_same_person(self, draft: Draft, at: int, text: str) -> None:
+        if text and (known := self._identities.setdefault((draft, at), text)) != text:
+            raise InputError(
+                f"column {cells.quoted(self._layout.names[at])} has {cells.quoted(known)} and "
+                f"{cells.quoted(text)} in what reads as one test: name it id, or remove it"
+            )
 
     def _refuse_missing_code(self, row: Sequence[str]) -> None:
         levels = {row[at].strip() for at in self._layout.points}
@@ -191,8 +123,8 @@ class _Reader:
         name = re.sub(r"^'(?='*[-=+@])", "", fields.get("id", ""))
         if "id" in fields and not name:
             raise InputError("the id is empty")
-        if not name and not self._needs_side():
-            name = str(len(self.drafts) + 1)
+        if not name and not (self._needs_side() or self._layout.row_per_frequency):
+            name = f"{FILE_NAME} #{len(self.drafts) + 1}{self._place}"
         tested_on = cells.parse_date(fields["tested_on"], self._day_first) if "tested_on" in fields else None
         if (name, tested_on) not in self.drafts:
             if len(self.drafts) >= MAX_AUDIOGRAMS:

@@ -8,8 +8,8 @@ from otofleet.audiogram_files import MAX_FILE_BYTES
 from otofleet.audiogram_files.cells import parse_number, parse_side, quoted
 from otofleet.audiogram_files.draft import located
 from otofleet.audiogram_files.headers import frequency_in, squeezed, words_of
+from otofleet.audiogram_files.layout import Row
 from otofleet.audiogram_files.sheets import ZIP_SIGNATURE, csv_rows, decoded, workbook_sheets
-from otofleet.audiogram_files.table import Row
 from otofleet.audiology.audiogram import HIGHEST_HZ, LOWEST_HZ, Side
 from otofleet.audiology.curves import Decibels, across_frequency
 from otofleet.audiology.fitting import FREQUENCIES_HZ, LEVELS_DB_SPL, EarFitting, Fitting

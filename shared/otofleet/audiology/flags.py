@@ -29,7 +29,7 @@ FLAG_TEXT = _REFERRALS | {
     "high_frequency_loss": "there is a loss at high frequencies although the average is normal",
     "low_frequency_loss": "there is a loss at low frequencies although the average is normal",
     "mid_frequency_loss": "there is a loss at middle frequencies although the average is normal",
-    "incomplete": "air conduction was not tested at all of 500, 1000, 2000 and 4000 Hz",
+    "incomplete": "air conduction is missing at one or more of 500, 1000, 2000 and 4000 Hz",
     "network_disagrees": "the network would give another type",
 }
 REFERRAL_FLAGS = frozenset(_REFERRALS)

@@ -40,7 +40,7 @@ export function mount(...parts) {
 export function toast(text, tone = "good") {
   const message = h(`p.notice.${tone}`, text);
   toasts.replaceChildren(message);
-  setTimeout(() => message.remove(), tone === "bad" ? 12000 : 4000);
+  setTimeout(() => message.remove(), tone === "good" ? 4000 : 12000);
 }
 
 /** Run `work` once at a time for `control`, and show its failure. */

@@ -103,6 +103,12 @@ export function searchBox(label, list, name = "q") {
 
 export const fileInput = (label) => field(label, h("input", { type: "file", name: "file", required: true }));
 
+export function showImported({ audiogram_ids: ids, undated }, more = "") {
+  const dates = undated ? ` Tests with no date, which count as today's: ${undated}.` : "";
+  if (ids.length) toast(`New audiograms: ${ids.length}.${more}${dates}`, undated ? "warn" : "good");
+  else toast("The records already have these audiograms.", "warn");
+}
+
 export function showSecret(title, advice, secret) {
   const box = h("input", { readonly: true, value: secret, "aria-label": title, onfocus: () => box.select() });
   const copy = () => navigator.clipboard.writeText(secret).then(() => toast("Copied."));

@@ -1,8 +1,8 @@
 // A wearer's audiograms: the chart, the findings and the ways to add one.
 import { api } from "../js/api.js";
 import { audiogramChart } from "../js/charts.js";
-import { ask, button, field, fill, h, input, select, toast } from "../js/dom.js";
-import { SIDES, badge, capital, card, cells, fileInput, hertz } from "../js/parts.js";
+import { ask, button, field, fill, h, input, select } from "../js/dom.js";
+import { SIDES, badge, capital, card, cells, fileInput, hertz, showImported } from "../js/parts.js";
 
 const TESTED_HZ = [125, 250, 500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 8000];
 const ROWS = { air: "air", bone: "bone", uncomfortable: "discomfort" };
@@ -45,8 +45,8 @@ export function findings(test) {
 
 export function audiogramCard(wearer, refresh) {
   const tests = wearer.audiograms;
-  const added = async ({ audiogram_ids: ids }) => {
-    if (!ids.length) toast("The record already has that audiogram.", "warn");
+  const added = async (result) => {
+    showImported(result);
     await refresh();
   };
   const advice = h("p", "CSV or Excel, Noah or Equinox XML, FHIR, or an Apple Health export.");

@@ -36,12 +36,20 @@ export async function loadReview(fittingId) {
 export function standing(fitting, { fitting_id: currentId, device }) {
   if (fitting.status === "proposed") return ["Waits for approval", "warn"];
   if (fitting.status === "superseded") return ["Not used"];
+  if (fitting.id !== currentId && fitting.id === device?.running_fitting_id) return ["Still in use", "warn"];
   if (fitting.id !== currentId) return [fitting.undone_at ? "Undone, then replaced" : "Replaced"];
   if (!device) return ["Approved, no device", "warn"];
   if (device.running_fitting_id === fitting.id) return ["Confirmed by the device", "good"];
   if (!device.current) return device.online ? ["Sending…"] : ["Waits for the device", "warn"];
   if (device.undone) return ["Undone by the wearer", "bad"];
   return device.refusal ? ["Refused by the device", "bad"] : ["Paused while presets are tried"];
+}
+
+/** What the wearer hears, when it is not the approved fitting that is shown. */
+export function wornInstead(fitting, { device }) {
+  if (!device?.current || device.running_fitting_id === fitting.id) return null;
+  const worn = device.running_fitting_id;
+  return `These gains are not being worn. The device runs ${worn ? `fitting ${worn}` : "no approved fitting"}.`;
 }
 
 export function gainCharts({ fitting, target, basis, testBox }) {
@@ -154,6 +162,7 @@ export function fittingCard(wearer, review, refresh) {
         wearer.fitting_id &&
         button("What changes", () => showDifferences(review.id, wearer.fitting_id)),
     ),
+    !isProposal && wornInstead(review, wearer) && h("p.notice.warn", wornInstead(review, wearer)),
     review.note && h("p.typed", review.note),
     isProposal &&
       cautions.length > 0 &&

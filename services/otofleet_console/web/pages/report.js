@@ -5,7 +5,15 @@ import { button, h, live } from "../js/dom.js";
 import { SIDES, capital, card, facts, heading, hertz, table, when } from "../js/parts.js";
 import { HANDLES_HZ, gainAt } from "./adjustment.js";
 import { chartKey, findings } from "./audiogram.js";
-import { basisName, gainCharts, historyColumns, loadReview, standing, testBoxTable } from "./fitting.js";
+import {
+  basisName,
+  gainCharts,
+  historyColumns,
+  loadReview,
+  standing,
+  testBoxTable,
+  wornInstead,
+} from "./fitting.js";
 
 export function reportPage({ id }) {
   async function load() {
@@ -28,6 +36,7 @@ export function reportPage({ id }) {
           "Record number": wearer.reference,
           Device: wearer.device?.label,
           Fitting: review && `No. ${review.id}. ${basisName(review.basis)}. ${standing(review, wearer)[0]}.`,
+          "In use": review && wornInstead(review, wearer),
           Approved: review?.approved_by && `${review.approved_by}, ${when(review.approved_at)}`,
           Printed: when(Date.now()),
         }),

@@ -97,6 +97,10 @@ function draw({ wearer, review }, refresh) {
   ];
 }
 
+// A device that shares nothing does not tell which program the scene chose.
+const programName = ({ program, automatic, consent }) =>
+  automatic && !consent ? "Chosen by scene" : `${capital(program)}${automatic ? ", chosen by scene" : ""}`;
+
 function deviceCard({ device, usage }, change) {
   function choose() {
     const give = ({ id, label }) =>
@@ -140,7 +144,7 @@ function deviceCard({ device, usage }, change) {
     facts({
       Label: [device.label, " ", device.online ? badge("Online", "good") : badge("Offline")],
       "Last seen": !device.online && when(device.seen_at),
-      Program: device.program && `${capital(device.program)}${device.automatic ? ", chosen by scene" : ""}`,
+      Program: device.program && programName(device),
       Volume: `${device.volume_db} dB`,
       Shares: CONSENTS[device.consent],
       "Last 7 days":

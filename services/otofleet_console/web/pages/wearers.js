@@ -1,7 +1,7 @@
 // The two lists of wearers.
 import { api } from "../js/api.js";
-import { ask, button, h, input, toast } from "../js/dom.js";
-import { badge, causeOf, fileInput, heading, paged, searchBox, table, when } from "../js/parts.js";
+import { ask, button, h, input } from "../js/dom.js";
+import { badge, causeOf, fileInput, heading, paged, searchBox, showImported, table, when } from "../js/parts.js";
 
 const nameLink = (wearer) => h("a.typed", { href: `#/wearers/${wearer.id}` }, wearer.name);
 
@@ -41,7 +41,7 @@ export function wearersPage() {
   const importFile = () =>
     ask("Import many audiograms", [advice, fileInput("File")], "Import", async ({ file }) => {
       const result = await api("POST", "/wearers/import", file, { name: file.name.slice(-120) });
-      toast(`New audiograms: ${result.audiogram_ids.length}. New wearers: ${result.new_wearers}.`);
+      showImported(result, ` New wearers: ${result.new_wearers}.`);
       await list.refresh();
     });
   return [
