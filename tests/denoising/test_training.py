@@ -3,13 +3,18 @@ from itertools import islice
 import numpy as np
 import pytest
 import soundfile
+import torch
 
 from otofleet.denoising.network import Network
 from otofleet.errors import InputError
+from otofleet.model_store import shipped_model
 from otofleet.sample_audio import PLACES, sample_scene
 from otofleet_trainer.denoiser import evaluation, training
+from otofleet_trainer.denoiser.batches import EXAMPLE_FRAMES, make_batch
 from otofleet_trainer.denoiser.corpus import split_files
 from otofleet_trainer.denoiser.examples import load_examples
+from otofleet_trainer.denoiser.losses import ReconstructionLoss
+from otofleet_trainer.denoiser.muon import Muon
 from otofleet_trainer.denoiser.plan import Plan
 from otofleet_trainer.denoiser.retraining import retrain_denoiser
 
@@ -82,3 +87,36 @@ def test_retraining_starts_from_the_current_model(mixing):
     candidate = retrain_denoiser(mixing, sorted((mixing / "noise").iterdir()), steps=1, held_out_examples=3)
     assert candidate.score == pytest.approx(candidate.current_score, abs=0.02)
     assert candidate.score != candidate.current_score
+
+
+def test_only_a_denoiser_can_be_tuned(tmp_path):
+    with pytest.raises(InputError, match="not a denoiser model"):
+        training.Run(tmp_path, Plan(), shipped_model("classifier.onnx"))
+    with pytest.raises(InputError, match="only the mask architecture"):
+        training.Run(tmp_path, Plan(architecture="paper"), shipped_model("denoiser.onnx"))
+
+
+def test_alarms_join_the_target_and_removing_one_is_penalised():
+    pairs = np.tile(np.stack(sample_scene("fan"))[:, : (EXAMPLE_FRAMES + 1) * 160], (24, 1, 1))
+    batch = make_batch(pairs, np.random.default_rng(0), torch.device("cpu"))
+    alarmed = batch.alarm_mel.sum(dim=(0, 2)) > 0
+    noises = batch.pairs[:, 1] - batch.pairs[:, 0]
+    assert 0 < alarmed.sum() < 24 and np.ptp(noises, axis=0).max() < 1e-6
+    for gain, penalty in ((1, 0), (0.5, 0.4), (0, 0.9)):
+        terms = ReconstructionLoss().terms(torch.full_like(batch.noisy_mel, gain), batch)
+        torch.testing.assert_close(terms["alarm"], penalty * alarmed.float())
+
+
+@pytest.mark.parametrize("shape", [(64, 96), (96, 64)])
+def test_muon_moves_a_matrix_as_torchs_does(shape):
+    ours, theirs = (torch.full(shape, 0.5, requires_grad=True) for _ in range(2))
+    optimisers = (
+        Muon([ours], weight_decay=0.3),
+        torch.optim.Muon([theirs], weight_decay=0.3, adjust_lr_fn="match_rms_adamw"),
+    )
+    for gradient in torch.randn(5, *shape, generator=torch.Generator().manual_seed(0)):
+        ours.grad = theirs.grad = gradient
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = 0.1
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.02 * (theirs - 0.5).norm()  # theirs rounds to bfloat16

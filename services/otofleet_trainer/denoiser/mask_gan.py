@@ -10,6 +10,7 @@ from otofleet_trainer.denoiser.critic import Critic, critic_view
 from otofleet_trainer.denoiser.export import export_onnx
 from otofleet_trainer.denoiser.generator import Generator, initial_state
 from otofleet_trainer.denoiser.losses import ReconstructionLoss
+from otofleet_trainer.denoiser.muon import Muon
 from otofleet_trainer.denoiser.plan import Plan
 from otofleet_trainer.denoiser.recipe import Recipe, descend
 
@@ -35,9 +36,7 @@ class MaskGan(Recipe):
         self._bfloat16 = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         matrices = {p: p.ndim == 2 and min(p.shape) >= 64 for p in self.generator.parameters()}
         self.optimisers = [
-            torch.optim.Muon(
-                [p for p in matrices if matrices[p]], weight_decay=0.03, adjust_lr_fn="match_rms_adamw"
-            ),
+            Muon([p for p in matrices if matrices[p]], weight_decay=0.03),
             torch.optim.AdamW([p for p in matrices if not matrices[p]], weight_decay=0.01),
             torch.optim.AdamW(self.critic.parameters(), 2e-3),
         ]
