@@ -22,13 +22,14 @@ import soxr
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from agent.sound_server import SoundServer
-from agent.stand_ins import CALIBRATION, ScriptedServer, denoiser_named, until
+from agent.stand_ins import CALIBRATION, ScriptedServer, denoiser_named
 from otofleet.hearing_aid.ear_settings import flat_fitting
 from otofleet.messages.device import Consent
 from otofleet.sample_audio import sample_scene
 from otofleet_agent.agent import Agent
 from otofleet_agent.folder import Card, Folder
 from otofleet_agent.state import Saved
+from support import eventually
 
 
 def cpu_s():
@@ -48,20 +49,20 @@ async def measure(folder, card, seconds):
     async def reconnection_and_fitting(number):
         await server.hang_up()
         await server.want(fitting_id=number, fitting=flat_fitting(10 + number % 20))
-        await until(lambda: agent.status().connected and agent.state.reported().fitting_id == number)
+        await eventually(lambda: agent.status().connected and agent.state.reported().fitting_id == number)
         await asyncio.sleep(1)
 
     async def model_swap(number):
         old = next(child for child in multiprocessing.active_children() if child.name == "steering")
         sha256 = await server.want_model(denoiser_named(str(number)))
-        await until(lambda: agent.state.reported().model == sha256 and not old.is_alive())
+        await eventually(lambda: agent.state.reported().model == sha256 and not old.is_alive())
 
     async with ScriptedServer() as server:
         folder.write_identity(server.identity)
         folder.write_saved(Saved(consent=Consent.STREAMING))
         agent = Agent(folder, CALIBRATION.model_copy(update={"card": card}))
         running, vitals = asyncio.create_task(agent.run()), agent.shared.vitals
-        await until(lambda: agent.state.scene and agent.status().connected)
+        await eventually(lambda: agent.state.scene and agent.status().connected)
         print(f"Blocks of {vitals.block_samples}")
         for event in (calm, reconnection_and_fitting, model_swap):
             vitals.worst_callback_s = 0

@@ -10,7 +10,8 @@ from support import program
 
 
 class Postgres:
-    def __init__(self, host, port, user="otofleet", password="test-password"):
+    def __init__(self, host, port, user="otofleet", password="test-password", within=None):
+        self._within = within
         self.url = f"postgresql://{user}:{password}@{host}:{port}/{user}"
         self._host, self._port, self._user, self._password = host, port, user, password
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
@@ -18,7 +19,7 @@ class Postgres:
         self._account = "postgres" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
 
     def __enter__(self):
-        self._folder = Path(tempfile.mkdtemp(prefix="otofleet-postgres-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="otofleet-postgres-", dir=self._within))
         if self._account:
             shutil.chown(self._folder, self._account)
         (self._folder / "password").write_text(self._password)

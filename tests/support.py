@@ -66,7 +66,7 @@ def new_settings(folder, **changes):
     return Settings(**defaults | changes)
 
 
-async def eventually(condition, timeout_s=60):
+async def eventually(condition, timeout_s=120):
     """The first true result of `condition`, which may be async."""
     deadline_s = time.monotonic() + timeout_s
     while True:
@@ -74,7 +74,16 @@ async def eventually(condition, timeout_s=60):
         if result := await result if inspect.isawaitable(result) else result:
             return result
         assert time.monotonic() < deadline_s, f"still false after {timeout_s} s"
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(0.02)
+
+
+def until(probe, timeout_s=90):
+    """The first true value of `probe()`."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := probe()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value
 
 
 async def status_of(session, url):

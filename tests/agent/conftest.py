@@ -1,10 +1,10 @@
 import asyncio
-import shutil
 
 import pytest
 
 from agent.sound_server import SoundServer
 from otofleet_agent.folder import Folder
+from support import program
 
 
 @pytest.fixture
@@ -30,8 +30,7 @@ async def background():
 
 @pytest.fixture
 def sound_server():
-    if not shutil.which("pulseaudio"):
-        pytest.skip("needs pulseaudio, pulseaudio-utils, libasound2-plugins and libportaudio2")
+    program("pulseaudio")
     server = SoundServer()
     yield server
     server.close()

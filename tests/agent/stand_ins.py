@@ -16,13 +16,6 @@ EAR = EarCalibration(microphone_full_scale_db_spl=100, receiver_full_scale_db_sp
 CALIBRATION = Calibration(card=Card(), left=EAR, right=EAR)
 
 
-async def until(probe, timeout_s=120):
-    async with asyncio.timeout(timeout_s):
-        while not (found := probe()):
-            await asyncio.sleep(0.02)
-    return found
-
-
 def denoiser_named(name):
     """The shipped model under another hash. Field 6 of an ONNX file is its documentation."""
     return shipped_model("denoiser.onnx") + bytes([6 << 3 | 2, len(name)]) + name.encode()

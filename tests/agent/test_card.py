@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from otofleet.hearing_aid.ear_settings import flat_fitting
 from otofleet_agent import control
 from otofleet_agent.control import Command
 from otofleet_agent.state import Preset, Saved
+from support import until
 
 BLOCK = ("--block-samples", "2048")  # a sound server on a busy machine needs this much
 
@@ -34,14 +34,6 @@ def agent(folder, sound_server):
     for process in processes:
         process.kill()
         process.communicate()
-
-
-def wait_for(probe, timeout_s=90):
-    deadline_s = time.monotonic() + timeout_s
-    while not (found := probe()):
-        assert time.monotonic() < deadline_s
-        time.sleep(0.1)
-    return found
 
 
 def checks(process):
@@ -83,7 +75,7 @@ def test_calibrate_turns_meter_readings_into_full_scales(agent, sound_server, fo
     prompted("coupler")
     answer()
     prompted("250 Hz")
-    wait_for(lambda: db_spl(sound_server.at_the_ears(0.2)[:, 1]) == pytest.approx(120 - 40, abs=0.2))
+    until(lambda: db_spl(sound_server.at_the_ears(0.2)[:, 1]) == pytest.approx(120 - 40, abs=0.2))
     assert not sound_server.at_the_ears(0.1)[:, 0].any()
     process.communicate("70\n75\n75\n78\n81\n78\n75\n72\n")
     stored = folder.read_calibration()
@@ -107,7 +99,7 @@ def test_a_fitted_aid_on_a_card_that_is_replugged(agent, sound_server, folder):
 
     def ears_get(level_db_spl):
         with sound_server.room_sound(sine(500, 60, 100)):
-            wait_for(
+            until(
                 lambda: np.allclose([*map(db_spl, sound_server.at_the_ears(0.2).T)], level_db_spl, atol=0.3)
             )
 
@@ -119,7 +111,7 @@ def test_a_fitted_aid_on_a_card_that_is_replugged(agent, sound_server, folder):
     ears_get(70)
     assert "in use by a running agent" in agent("run").communicate()[1]
     sound_server.unplug()
-    wait_for(lambda: "Plug" in fault() or "restarted" in fault())
+    until(lambda: "Plug" in fault() or "restarted" in fault())
     sound_server.plug_in()
     ears_get(70)
     process.send_signal(signal.SIGTERM)

@@ -4,12 +4,13 @@ import aiohttp
 import numpy as np
 import pytest
 
-from agent.stand_ins import ScriptedServer, until
+from agent.stand_ins import ScriptedServer
 from otofleet.errors import InputError
 from otofleet.messages.device import CloseCode, Consent, Reported
 from otofleet_agent.console import require_private
 from otofleet_agent.link import Link, Timing
 from otofleet_agent.state import DeviceState, Saved
+from support import eventually
 
 QUICK = Timing(first_retry_s=0.02, last_retry_s=0.05)
 
@@ -45,11 +46,11 @@ async def test_audio_goes_only_between_the_report_of_consent_and_its_withdrawal(
     await link.admitted.wait()
     assert not await link.send_audio(b"before")
     state.adjust(consent=Consent.STREAMING)
-    await until(lambda: link.streaming)
+    await eventually(lambda: link.streaming)
     assert await link.send_audio(b"during")
     state.adjust(consent=Consent.CLIPS)
     assert not await link.send_audio(b"after")
-    await until(lambda: server.reports[-1].consent == Consent.CLIPS)
+    await eventually(lambda: server.reports[-1].consent == Consent.CLIPS)
     assert server.frames == [b"during"]
     assert server.heard[server.heard.index(b"during") - 1].consent == Consent.STREAMING
 
@@ -57,19 +58,19 @@ async def test_audio_goes_only_between_the_report_of_consent_and_its_withdrawal(
 async def test_a_mute_server_is_left_tried_again_and_logged_once(server, connect, caplog):
     server.admits = False
     link, _ = connect(QUICK.model_copy(update={"admission_s": 0.1}))
-    await until(lambda: len(server.hello_times_s) >= 4)
+    await eventually(lambda: len(server.hello_times_s) >= 4)
     assert [record.message for record in caplog.records if record.name.startswith("otofleet")] == [
         "no connection to the gateway: it did not answer in time"
     ]
     server.admits = True
-    await until(link.admitted.is_set)
+    await eventually(link.admitted.is_set)
 
 
 async def test_a_fleet_spreads_out_its_return(server, connect):
     links = [connect(Timing())[0] for _ in range(200)]
-    await until(lambda: all(link.admissions == 1 for link in links))
+    await eventually(lambda: all(link.admissions == 1 for link in links))
     await server.hang_up()
-    await until(lambda: all(link.admissions == 2 for link in links))
+    await eventually(lambda: all(link.admissions == 2 for link in links))
     assert np.ptp(np.percentile(server.hello_times_s[200:], [10, 90])) > 0.4
 
 
@@ -78,7 +79,7 @@ async def test_a_dropped_link_returns_with_its_state(server, connect):
     await server.want()
     await link.admitted.wait()
     link.drop()
-    await until(lambda: link.admissions == 2)
+    await eventually(lambda: link.admissions == 2)
     assert server.reports[-1].version == 2
 
 
@@ -88,14 +89,14 @@ async def test_a_displaced_device_does_not_fight_its_clone(server, connect):
     await server.hang_up(CloseCode.REPLACED)
     await asyncio.sleep(0.3)
     assert len(server.hello_times_s) == 1
-    assert "4409" in await until(lambda: link.problem)
+    assert "4409" in await eventually(lambda: link.problem)
 
 
 async def test_an_unreadable_message_changes_nothing_and_is_survived(server, connect):
     link, state = connect()
     await link.admitted.wait()
     await server.sockets[0].send_str('{"epoch": 1, "version": 9, "ceiling_db_spl": 140}')
-    await until(lambda: link.admissions == 2)
+    await eventually(lambda: link.admissions == 2)
     assert state.saved.version == 1
 
 
@@ -106,7 +107,7 @@ async def test_a_burst_of_changes_makes_few_reports(server, connect):
         state.adjust(volume_db=volume_db)
         await asyncio.sleep(0)
     state.adjust(muted=True)
-    await until(lambda: isinstance(server.heard[-1], Reported) and server.heard[-1].muted)
+    await eventually(lambda: isinstance(server.heard[-1], Reported) and server.heard[-1].muted)
     assert len(server.reports) < 10
 
 

@@ -13,7 +13,7 @@ import pytest
 import soundfile
 import soxr
 
-from agent.stand_ins import CALIBRATION, ScriptedServer, denoiser_named, until
+from agent.stand_ins import CALIBRATION, ScriptedServer, denoiser_named
 from otofleet.errors import InputError
 from otofleet.messages.device import Consent, Request
 from otofleet.runner import running
@@ -30,6 +30,7 @@ from otofleet_denoiser import service as denoiser
 from otofleet_encoder import service as encoder
 from otofleet_ingest import service as ingest
 from otofleet_recommender import service as recommender
+from support import eventually
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def child(name):
 
 async def keeps_steering(agent):
     count = agent.shared.count
-    await until(lambda: agent.shared.exchange["steered_count"][0] > count)
+    await eventually(lambda: agent.shared.exchange["steered_count"][0] > count)
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ async def test_a_wearers_first_day_with_the_real_server(folder, start, settings)
         await give(identity=await console.pair(url, enrolled["code"], None))
         with pytest.raises(InputError, match="wrong, used or expired"):
             await console.pair(url, enrolled["code"], None)
-        await until(lambda: agent.status().connected)
+        await eventually(lambda: agent.status().connected)
 
         sloping = {"air": {250: "35", 500: "35", 1000: "40", 2000: "50", 4000: "60", 8000: "65"}}
         wearer = f"/wearers/{(await call('clinician', 'POST', '/wearers', {'name': 'Example'}))['id']}"
@@ -99,29 +100,29 @@ async def test_a_wearers_first_day_with_the_real_server(folder, start, settings)
             await asyncio.sleep(0.1)
         unfitted = agent.shared.settings.copy()
         await call("clinician", "POST", f"/fittings/{fittings[0]['id']}/approval")
-        await until(lambda: folder.read_saved().worn_preset.id == fittings[0]["id"])
+        await eventually(lambda: folder.read_saved().worn_preset.id == fittings[0]["id"])
         added_db = agent.shared.settings["compressor"]["gain_db"] - unfitted["compressor"]["gain_db"]
         assert added_db.max() > 20
 
         tokens["phone"] = (await call("clinician", "POST", f"{wearer}/link"))["url"].partition("#")[2]
         await call("phone", "POST", "/me/requests", {"volume_db": -3, "consent": Consent.STREAMING})
-        await until(lambda: agent.state.saved.volume_db == -3)
+        await eventually(lambda: agent.state.saved.volume_db == -3)
         assert not agent.status().audio_is_leaving
         with pytest.raises(InputError, match="needs consent to streaming"):
             await give(play_returned=True)
         await give(action="confirm_consent", play_returned=True)
-        await until(lambda: agent.status().sound.playing_returned)
+        await eventually(lambda: agent.status().sound.playing_returned)
 
         await call("phone", "POST", "/me/feedback", {"wants_help": True, "with_clip": True})
         while not (await call("clinician", "GET", wearer))["feedback"][0]["clip_id"]:
             await asyncio.sleep(0.1)
         await call("operator", "PUT", "/fleet/bypass", {"bypassed": True})
-        await until(lambda: not agent.shared.settings["noise_reduction_db"].any())
+        await eventually(lambda: not agent.shared.settings["noise_reduction_db"].any())
         await call("phone", "POST", "/me/requests", {"consent": Consent.NOTHING, "undo": True})
-        await until(lambda: not agent.status().audio_is_leaving)
+        await eventually(lambda: not agent.status().audio_is_leaving)
         assert agent.state.reported().undone
 
-    await until(lambda: not agent.status().connected)
+    await eventually(lambda: not agent.status().connected)
     await keeps_steering(agent)
     assert (await give(action="redo")).device.fitting_id == fittings[0]["id"]
 
@@ -135,7 +136,7 @@ async def test_models_are_verified_tested_and_reverted_while_the_sound_goes_on(f
 
         async def refusal_of(content, **options):
             sha256 = await server.want_model(content, **options)
-            await until(lambda: server.reports[-1].model_refused == sha256)
+            await eventually(lambda: server.reports[-1].model_refused == sha256)
             assert server.reports[-1].model is None
             return server.reports[-1].refusal
 
@@ -146,14 +147,14 @@ async def test_models_are_verified_tested_and_reverted_while_the_sound_goes_on(f
 
         shipped = child("steering")
         good = await server.want_model(denoiser_named("good"))
-        await until(lambda: server.reports[-1].model == good or server.reports[-1].model_refused == good)
+        await eventually(lambda: server.reports[-1].model == good or server.reports[-1].model_refused == good)
         assert server.reports[-1].refusal is None
-        await until(lambda: not shipped.is_alive())
+        await eventually(lambda: not shipped.is_alive())
         await keeps_steering(agent)
         assert [file.name for file in (folder.path / "models").iterdir()] == [good]
 
         os.kill(child("steering").pid, signal.SIGKILL)
-        await until(lambda: server.reports[-1].model_refused == good)
+        await eventually(lambda: server.reports[-1].model_refused == good)
         assert (server.reports[-1].model, "crashed" in server.reports[-1].refusal) == (None, True)
         await keeps_steering(agent)
         assert child("sound") is sound
@@ -164,29 +165,29 @@ async def test_clips_faults_and_a_jumping_date_on_a_right_ear_alone(folder, star
         folder.write_identity(server.identity)
         monkeypatch.setattr(time, "time", lambda: 0.0)
         agent = start(CALIBRATION.model_copy(update={"left": None}))
-        await until(lambda: agent.status().connected and agent.shared.count > 8000)
+        await eventually(lambda: agent.status().connected and agent.shared.count > 8000)
         await server.want(requests=(Request(number=1, clip=True),))
-        await until(lambda: server.reports[-1].version == 2)
+        await eventually(lambda: server.reports[-1].version == 2)
         assert not any(report.usage or report.scene for report in server.reports)
 
         consented_at = agent.shared.count
         agent.obey(Command(consent=Consent.CLIPS))
         monkeypatch.undo()
-        await until(lambda: agent.shared.count > consented_at + 32_000)
+        await eventually(lambda: agent.shared.count > consented_at + 32_000)
         await server.want(requests=(Request(number=2, clip=True),))
-        [(query, wav)] = await until(lambda: server.clips)
+        [(query, wav)] = await eventually(lambda: server.clips)
         clip = soundfile.info(io.BytesIO(wav))
         assert (query, clip.samplerate, clip.subtype) == ({}, 16_000, "PCM_16")
         assert 0 < clip.frames <= agent.shared.count - consented_at
         assert 0 < agent.state.usage.worn_s <= (agent.shared.count - consented_at) / 16_000
         assert not server.frames
-        assert (await until(lambda: agent.state.scene)).noise_db_spl > 50
+        assert (await eventually(lambda: agent.state.scene)).noise_db_spl > 50
 
         (folder.path / "state.json").unlink()
         (folder.path / "state.json").mkdir()  # no file can take its place, as on a full disk
         agent.obey(Command(muted=True))
         assert agent.shared.settings["muted"].all()
-        assert "cannot be saved" in await until(lambda: server.reports[-1].fault)
+        assert "cannot be saved" in await eventually(lambda: server.reports[-1].fault)
         (folder.path / "state.json").rmdir()
-        await until(lambda: not server.reports[-1].fault)
+        await eventually(lambda: not server.reports[-1].fault)
         assert folder.read_saved().muted

@@ -5,7 +5,6 @@ import io
 import itertools
 import re
 import threading
-import time
 from concurrent.futures import Future
 
 import httpx
@@ -22,6 +21,7 @@ from otofleet_console import accounts, service, upkeep
 from otofleet_console.store import schema
 from otofleet_console.store.database import Database
 from otofleet_recommender import service as recommender
+from support import until
 
 CLINICAL_SERVICES = {"classifier": classifier.build, "recommender": recommender.build}
 PASSWORD = "correct horse battery"
@@ -47,15 +47,6 @@ def wav(seconds=1.0, sample_rate_hz=16000, seed=0):
     content, noise = io.BytesIO(), np.random.default_rng(seed).normal(0, 0.002, int(seconds * sample_rate_hz))
     soundfile.write(content, noise, sample_rate_hz, format="WAV", subtype="PCM_16")
     return content.getvalue()
-
-
-def until(probe, timeout_s=30):
-    """The first true value of `probe()`."""
-    deadline = time.monotonic() + timeout_s
-    while not (value := probe()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return value
 
 
 class Client(httpx.Client):

@@ -6,12 +6,12 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from console.rig import PASSWORD, Aid, until
+from console.rig import PASSWORD, Aid
 from otofleet.bus import topics
 from otofleet.messages.device import CloseCode, Consent
 from otofleet.messages.models import ShadowReport
 from otofleet_console.fleet import models
-from support import program
+from support import program, until
 
 MARKUP = '<img src=x onerror="alert(1)"> & <b>Zoë</b>'
 TABLET, PHONE = {"width": 820, "height": 1180}, {"width": 360, "height": 740}

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 import soundfile
 
-from console.rig import SLOPING, typed, until
+from console.rig import SLOPING, typed
 from otofleet.audiogram_files import read_audiograms
 from otofleet.audiology.fitting import FREQUENCIES_HZ, LEVELS_DB_SPL
 from otofleet.messages.device import Consent, Usage
 from otofleet_console.clinic.usage import today
 from otofleet_console.store import schema
+from support import until
 
 
 def gain_db(fitting, hz=2000, level=65, side="left"):

@@ -11,13 +11,14 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from console.rig import PASSWORD, until, wav
+from console.rig import PASSWORD, wav
 from otofleet.errors import InputError, OtofleetError
 from otofleet.messages.device import CloseCode, Consent
 from otofleet_console.backup import back_up, restore
 from otofleet_console.errors import UnavailableError
 from otofleet_console.store import schema
 from otofleet_console.store.database import Database
+from support import until
 
 
 def test_the_migrations_make_the_schema_and_newer_records_are_refused(settings):

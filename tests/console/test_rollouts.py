@@ -1,11 +1,11 @@
 """A denoiser's way to the fleet, and every way that it is stopped."""
 
-from console.rig import until
 from otofleet.bus import topics
 from otofleet.messages.device import Usage
 from otofleet.messages.models import ShadowReport
 from otofleet_console.fleet import models
 from otofleet_console.store.schema import devices, rollouts
+from support import until
 
 
 class Rollout:

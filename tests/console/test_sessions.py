@@ -2,12 +2,13 @@
 
 import pytest
 
-from console.rig import Aid, until
+from console.rig import Aid
 from otofleet.bus import topics
 from otofleet.messages.device import CloseCode, Usage
 from otofleet.messages.sessions import Presence
 from otofleet_console.fleet import reports, sessions
 from otofleet_console.store.schema import devices
+from support import until
 
 
 def state_of(site, aid):

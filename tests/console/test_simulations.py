@@ -1,11 +1,12 @@
 """The main job through the load tester's routes, with the test standing where the recommender would."""
 
-from console.rig import Aid, until
+from console.rig import Aid
 from otofleet.audiology.fitting import EarFitting, EarMatch, Fitting, Program, Recommendation, Tuning
 from otofleet.bus import topics
 from otofleet.messages.clinical import Proposal, Tunings
 from otofleet.messages.device import CloseCode
 from otofleet.messages.simulation import MAX_ENROLMENT
+from support import until
 
 AUDIOGRAM = {"id": "Ada", "left": {"air": {"1000": {"level_db_hl": 40}}}}
 EAR = EarFitting(gain_db=[[10 / 3] * 19] * 7, max_output_db_spl=[290 / 3] * 19, ceiling_db_spl=100)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from console.rig import CLINICAL_SERVICES, Aid, until, wav
+from console.rig import CLINICAL_SERVICES, Aid, wav
 from otofleet.audiology.standard import BISGAARD
 from otofleet.bus import topics
 from otofleet.messages.device import Consent
@@ -17,6 +17,7 @@ from otofleet.model_store import shipped_model
 from otofleet.sample_audio import speech_clips
 from otofleet_console.store.schema import jobs
 from otofleet_trainer import service as trainer
+from support import until
 
 WITH_TRAINER = CLINICAL_SERVICES | {"trainer": trainer.build}
 

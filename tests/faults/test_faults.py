@@ -5,11 +5,12 @@
 
 import asyncio
 import json
-import os
 import signal
 import sqlite3
 import subprocess
-from contextlib import closing, suppress
+import tempfile
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -159,28 +160,63 @@ async def test_sqlite_is_locked_by_another_program(busy_on, tmp_path):
         await scene.recovers("SQLite locked")
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    folder = tmp_path / "data"
+@contextmanager
+def small_disk(folder, size_mb):
     folder.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder], capture_output=True
-    ).returncode:
+    mounting = ["mount", "-t", "tmpfs", "-o", f"size={size_mb}m", "tmpfs", folder]
+    if subprocess.run(mounting, capture_output=True).returncode:
         pytest.skip("a small disk cannot be mounted: that takes root")
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextmanager
+def filled(disk):
+    with (disk / "filler").open("wb", buffering=0) as filler, suppress(OSError):
+        for _ in range(1000):
+            filler.write(bytes(1 << 20))
+    yield
+    (disk / "filler").unlink()
 
 
 @slow
-async def test_the_disk_fills(busy_on, bus, small_disk):
-    async with busy_on(bus) as scene:
-        with closing(sqlite3.connect(small_disk / "otofleet.sqlite", timeout=30)) as database:
-            database.execute(
-                "PRAGMA wal_checkpoint(TRUNCATE)"
-            )  # or the log would reuse the space that it has
-        with (small_disk / "filler").open("wb", buffering=0) as filler, suppress(OSError):
-            for _ in range(10_000):
-                filler.write(os.urandom(4096))
-        await eventually(lambda: scene.clinic.unavailable > 10)
-        (small_disk / "filler").unlink()
-        await scene.recovers("disk full")
+async def test_the_consoles_disk_fills(busy_on, bus, tmp_path):
+    with small_disk(tmp_path / "data", 32) as disk:
+        async with busy_on(bus) as scene:
+            with closing(sqlite3.connect(disk / "otofleet.sqlite", timeout=30)) as database:
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or the log would reuse its space
+            with filled(disk):
+                await eventually(lambda: scene.clinic.unavailable > 10)
+            await scene.recovers("the console's disk full")
+
+
+@slow
+async def test_the_disk_under_postgres_fills(busy_on):
+    with (
+        tempfile.TemporaryDirectory() as parent,  # not pytest's, which PostgreSQL's account may not enter
+        small_disk(Path(parent, "disk"), 128) as disk,
+    ):
+        Path(parent).chmod(0o755)
+        with Postgres("127.0.0.1", free_ports(1)[0], within=disk) as postgres:
+            async with busy_on(None, database_url=postgres.url) as scene:
+                with filled(disk):
+                    await eventually(lambda: scene.clinic.unavailable > 10)
+                await scene.recovers("PostgreSQL's disk full")
+
+
+@slow
+async def test_the_brokers_disk_fills(busy_on, kafka_jars, tmp_path):
+    """A broker that cannot write stops, so the fault ends once there is room and they have been started."""
+    with (
+        small_disk(tmp_path / "kafka", 512) as disk,
+        Cluster(disk, free_ports(3 * PORTS_PER_BROKER)[0], brokers=3) as cluster,
+    ):
+        async with busy_on(cluster.address) as scene:
+            with filled(disk):
+                await eventually(lambda: any(broker.poll() for broker in cluster.processes.values()))
+                await asyncio.sleep(5)
+                cluster.kill(0, 1, 2)
+            await asyncio.to_thread(cluster.start, 0, 1, 2)
+            await scene.recovers("the brokers' disk full")
