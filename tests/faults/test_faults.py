@@ -206,17 +206,23 @@ async def test_the_disk_under_postgres_fills(busy_on):
                 await scene.recovers("PostgreSQL's disk full")
 
 
-@slow
-async def test_the_brokers_disk_fills(busy_on, kafka_jars, tmp_path):
-    """A broker that cannot write stops, so the fault ends once there is room and they have been started."""
+@pytest.fixture
+def cramped_cluster(kafka_jars, tmp_path):
     with (
         small_disk(tmp_path / "kafka", 512) as disk,
         Cluster(disk, free_ports(3 * PORTS_PER_BROKER)[0], brokers=3) as cluster,
     ):
-        async with busy_on(cluster.address) as scene:
-            with filled(disk):
-                await eventually(lambda: any(broker.poll() for broker in cluster.processes.values()))
-                await asyncio.sleep(5)
-                cluster.kill(0, 1, 2)
-            await asyncio.to_thread(cluster.start, 0, 1, 2)
-            await scene.recovers("the brokers' disk full")
+        yield cluster, disk
+
+
+@slow
+async def test_the_brokers_disk_fills(busy_on, cramped_cluster):
+    """A broker that cannot write stops, so the fault ends once there is room and they have been started."""
+    cluster, disk = cramped_cluster
+    async with busy_on(cluster.address) as scene:
+        with filled(disk):
+            await eventually(lambda: any(broker.poll() for broker in cluster.processes.values()))
+            await asyncio.sleep(5)
+            cluster.kill(0, 1, 2)
+        await asyncio.to_thread(cluster.start, 0, 1, 2)
+        await scene.recovers("the brokers' disk full")
