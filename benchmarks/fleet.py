@@ -1,6 +1,7 @@
 """The server under simulated fleets: `python benchmarks/fleet.py [PART...] [--wavs FOLDER]`. Linux only.
 
 Each line is one load test against a server in other processes, with default settings unless it says otherwise.
+Fleets are sized in R, the streams that RNNoise handles per core, so that they span the limit on any machine.
 """
 
 import argparse
@@ -78,6 +79,9 @@ class Bench:
     def __init__(self, recordings, yardstick):
         self._recordings, self._yardstick = recordings, yardstick
 
+    def _fleets(self, *sizes_r):
+        return [round(size_r * self._yardstick) for size_r in sizes_r]
+
     async def measure(self, title, server, devices, broker_pid=None, seconds=SECONDS, **options):
         plan, broker = Plan(devices=devices, seconds=seconds, **options), []
         async with connected_fleet(plan, self._recordings, server.target) as fleet:
@@ -96,13 +100,13 @@ class Bench:
         return r
 
     async def embedded(self):
-        for devices in (10, 100, 200, 300, 400, 500):
+        for devices in (10, *self._fleets(2, 4, 6, 8, 10)):
             async with scratch_server(None) as server:
                 await self.measure("embedded", server, devices)
 
     async def overload(self):
         async with scratch_server(None) as server:
-            report = await self.measure("spike", server, 1200, shape="spike")
+            report = await self.measure("spike", server, *self._fleets(20), shape="spike")
         print("  p99 by second:", *(f"{second.p99_ms or 0:.0f}" for second in report.timeline))
 
     async def misbehaving(self):
@@ -110,7 +114,7 @@ class Bench:
             pairings = await ConsoleClient(session, server.target).enrol(AUDIOGRAMS[:6])
             manners = [flood, *[stall] * 5]
             bad = [asyncio.create_task(act(session, p)) for act, p in zip(manners, pairings, strict=True)]
-            await self.measure("flood and stalls", server, 200)
+            await self.measure("flood and stalls", server, *self._fleets(4))
             assert not any(task.done() for task in bad)
             for task in bad:
                 task.cancel()
@@ -122,7 +126,7 @@ class Bench:
 
     async def soak(self):
         async with scratch_server(None) as server:
-            report = await self.measure("soak", server, 200, seconds=1200, shape="soak")
+            report = await self.measure("soak", server, *self._fleets(4), seconds=1200, shape="soak")
         print("  MB by minute:", *(f"{at_s / 60:.0f}:{mb:.0f}" for at_s, mb in report.memory_mb[::10]))
 
     async def kafka(self):
@@ -132,12 +136,12 @@ class Bench:
             try:
                 measure = partial(self.measure, broker_pid=cluster.processes[0].pid)
                 async with scratch_server(cluster.address) as server:
-                    await measure("kafka, warming up", server, 150, seconds=45)
-                    for devices in (10, 100, 200, 250, 300):
+                    await measure("kafka, warming up", server, *self._fleets(3), seconds=45)
+                    for devices in (10, *self._fleets(2, 4, 6, 8)):
                         await measure("kafka", server, devices)
                 await self._two_denoisers(measure, cluster.address)
                 async with scratch_server(cluster.address, max_chunks_per_record=1) as server:
-                    for devices in (25, 35, 50):
+                    for devices in self._fleets(0.5, 0.75, 1, 1.5):
                         await measure("record per chunk", server, devices)
             finally:
                 cluster.kill(0)
@@ -151,9 +155,8 @@ class Bench:
         ):
             await asyncio.sleep(15)  # for it to start and be given its share
             urls = (*server.target.metrics_urls, f"http://127.0.0.1:{flags['metrics_port']}/metrics")
-            await measure(
-                "two denoisers", replace(server, target=replace(server.target, metrics_urls=urls)), 200
-            )
+            both = replace(server, target=replace(server.target, metrics_urls=urls))
+            await measure("two denoisers", both, *self._fleets(4))
             for url in (urls[SERVICES.index("denoiser")], urls[-1]):
                 async with session.get(url) as answer:
                     print(" ", *re.findall(r"^otofleet_denoiser_streams .*", await answer.text(), re.M))
