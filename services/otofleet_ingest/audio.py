@@ -79,6 +79,7 @@ class AudioPath:
         )
         self._samples += (lead_in, pcm)
         self._waiting.set()
+        await connection.pace()
 
     async def _tick(self) -> None:
         settings, bus = self._context.settings, self._context.bus

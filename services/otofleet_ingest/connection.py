@@ -17,6 +17,9 @@ SILENT_HOP = bytes(2 * HOP_SAMPLES)
 # Audio takes 25 messages a second. The burst lets a device deliver ten seconds that a network held back.
 _MESSAGES_PER_S = 50.0
 _BURST_MESSAGES = 300.0
+# One stream's chunks cannot share a model call, so a backlog taken all at once would hold up every other device.
+_PACE_CHUNKS_PER_S = 100.0
+_UNPACED_CHUNKS = 8
 # Both are under asyncio's high-water mark of 64 kB, above which a write would wait for the device.
 _AUDIO_BACKLOG_BYTES = 24 * 1024
 _CONTROL_BACKLOG_BYTES = 48 * 1024
@@ -51,6 +54,7 @@ class Connection:
         self._restarted = False
         self._token_hash = hash_token(hello.token)
         self._allowance = _BURST_MESSAGES
+        self._next_chunk_s = 0.0
 
     def session(self, *, connected: bool = True) -> Session:
         return Session(
@@ -70,6 +74,14 @@ class Connection:
         self.heard_s = now_s
         if self._allowance < 0:
             raise Refusal(CloseCode.TOO_FAST, f"more than {_MESSAGES_PER_S:g} messages a second")
+
+    async def pace(self) -> None:
+        """Call after taking a chunk. It waits only while the device is far ahead of the audio clock."""
+        now_s = time.monotonic()
+        earliest_s = now_s - _UNPACED_CHUNKS / _PACE_CHUNKS_PER_S
+        self._next_chunk_s = max(self._next_chunk_s, earliest_s) + 1 / _PACE_CHUNKS_PER_S
+        if self._next_chunk_s > now_s:
+            await asyncio.sleep(self._next_chunk_s - now_s)
 
     def judge_return(self, sequence: int, restarted: bool) -> Literal["returned", "shed", "duplicate"]:
         """What to do with a denoised chunk, which may come from a worker that has just taken the stream over.

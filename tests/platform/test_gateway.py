@@ -28,6 +28,10 @@ def frame(sequence, kind=1):
     return struct.pack("<BBxxI", 1, kind, sequence) + PCM.reshape(-1, 640)[sequence % 50].tobytes()
 
 
+def chunks(*outcomes):
+    return sum(round(CHUNKS.labels("ingest", name).collect()[0].samples[0].value) for name in outcomes)
+
+
 async def connect(stack, pairing, *, token=None, consent=3):
     socket = await stack.session.ws_connect(pairing.gateway_url.removesuffix(DEVICE_PATH) + DEVICE_PATH)
     reported = {"boot_id": "boot", "consent": consent}
@@ -126,16 +130,28 @@ async def test_a_flood_is_cut_off_while_others_stream(settings, network):
         await assert_streams_correctly(bystander, network)
 
 
+async def test_a_backlog_is_all_returned_but_does_not_go_ahead_of_others(settings):
+    async with server(settings) as stack:
+        behind, bystander = await admitted(stack), await admitted(stack)
+        before = chunks("received")
+        for sequence in range(250):
+            await behind.send_bytes(frame(sequence))
+        await bystander.send_bytes(frame(0))
+        await returned(bystander, 1)
+        assert chunks("received") - before < 200
+        assert [answer[:2] for answer in await returned(behind, 250)] == [(1, n) for n in range(250)]
+
+
 async def test_a_device_that_stops_reading_misses_audio_and_holds_up_nobody(settings, network):
-    undelivered = CHUNKS.labels("ingest", "undelivered").collect
-    before = undelivered()[0].samples[0].value
+    undelivered, answered = chunks("undelivered"), chunks("undelivered", "returned")
     async with server(settings) as stack:
         stalled, bystander = await admitted(stack), await admitted(stack)
         stalled._conn.transport.pause_reading()
         for sequence in range(295):
             await stalled.send_bytes(frame(sequence))
+        await eventually(lambda: chunks("undelivered", "returned") == answered + 295)
         await assert_streams_correctly(bystander, network)
-        missed = round(undelivered()[0].samples[0].value - before)
+        missed = chunks("undelivered") - undelivered
         assert 50 < missed < 295
         stalled._conn.transport.resume_reading()
         await returned(stalled, 295 - missed)
