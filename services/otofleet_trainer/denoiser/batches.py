@@ -14,7 +14,7 @@ from otofleet_trainer.denoiser.mixing import SPEECH_LEVEL_DBFS
 
 EXAMPLE_FRAMES = 256
 TINY_POWER = 1e-13
-_ALARM_SHARE = 0.15
+_ALARM_SHARE = 0.25
 
 
 @dataclass(frozen=True)

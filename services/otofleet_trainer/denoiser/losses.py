@@ -11,7 +11,7 @@ from otofleet_trainer.denoiser.mixing import SPEECH_LEVEL_DBFS
 
 _LOWEST_GAIN = 0.005
 _SPEECH_POWER = db_to_amplitude(SPEECH_LEVEL_DBFS) ** 2
-_WEIGHTS = {"spectrum": 1.0, "distortion_db": 0.035, "envelope": 2.0, "disturbance": 0.16, "alarm": 3.0}
+_WEIGHTS = {"spectrum": 1.0, "distortion_db": 0.035, "envelope": 2.0, "disturbance": 0.16, "alarm": 6.0}
 _FREE_ALARM_LOSS = 0.1
 
 
